@@ -1,0 +1,1 @@
+"""Virtual tokamak diagnostics that keep working when sensors fail."""
