@@ -1,9 +1,26 @@
 """The one error that bad input raises, and the logger that carries notices."""
 
 import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 notices = logging.getLogger("strikepoint")
 
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the file, the cause and the way out."""
+
+
+@contextmanager
+def concerning(subject: object) -> Iterator[None]:
+    """Name the file or shot in front of any `InputError` from the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from error
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """Names for a message, cut short when there are many."""
+    names = [str(item) for item in items]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,9 +1,41 @@
 """The base of every stored description."""
 
-from pydantic import BaseModel, ConfigDict
+import json
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from strikepoint.errors import InputError
 
 
 class Settings(BaseModel):
     """Immutable, and strict about unknown keys so that a typing slip is never ignored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+Described = TypeVar("Described", bound=Settings)
+
+
+def explain(error: ValidationError) -> str:
+    """Pydantic's findings on one line."""
+    return "; ".join(
+        ": ".join(filter(None, [".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, ")]))
+        for item in error.errors()[:3]
+    )
+
+
+def read_versioned(path: Path, kind: type[Described], version: int) -> Described:
+    """Read a JSON description whose `format_version` this release knows."""
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] <= version:
+            return kind.model_validate(stored)
+    except (ValueError, KeyError, TypeError) as error:
+        cause = explain(error) if isinstance(error, ValidationError) else error
+        raise InputError(f"{path} is damaged ({cause}). Restore it from a copy or make it again.") from error
+    raise InputError(
+        f"{path} has format version {stored['format_version']}, and this release reads up to {version}. "
+        "Upgrade Strikepoint."
+    )

@@ -1,0 +1,1 @@
+"""Shots on one even clock, their signals, and datasets of them."""

@@ -1,0 +1,144 @@
+"""Causal alignment: the value at grid time t comes from raw samples at or before t."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from strikepoint.errors import InputError, listing, notices
+from strikepoint.shots.clocks import Clock, find_clocks
+from strikepoint.shots.holding import hold_ends
+from strikepoint.shots.signals import held_name, time_axis
+from strikepoint.shots.units import Floats
+
+DEFAULT_RATE = 1000.0
+MOST_STEPS = 20_000_000
+MOST_VALUES = 1_000_000_000
+# IMAS marks an empty value with -9e40, and no measurement comes near that.
+LARGEST_VALUE = 1e38
+
+
+def align(raw: xr.Dataset, rate: float = DEFAULT_RATE, *, keep_even_clock: bool = False) -> xr.Dataset:
+    """Turn signals on any number of clocks into a shot whose times are whole multiples of 1 / `rate`.
+
+    Fast signals are averaged over the last step; slow ones are held, and marked so. With `keep_even_clock`,
+    signals that share one even clock of that rate keep it, and their gaps, exactly as they are.
+    """
+    if not 0 < rate < np.inf:
+        raise InputError(f"a rate of {rate:g} Hz is impossible. Give --rate a positive number.")
+    clocks = find_clocks(raw)
+    signals = _timed_signals(raw, clocks)
+    used = {variable.dims[0]: clocks[variable.dims[0]] for variable in signals.values()}
+    first, *others = used.values()
+    keep = keep_even_clock and not others and first.ticks_at(rate)
+    if keep:
+        times, grids = first.seconds, {}
+    else:
+        channels = sum(variable.size // len(variable) for variable in signals.values())
+        ticks = _grid_ticks(list(used.values()), rate, channels)
+        times, grids = ticks / rate, {name: _Grid(clock, ticks, rate) for name, clock in used.items()}
+
+    variables, coordinates = {}, {"time": time_axis(times)}
+    for name, variable in signals.items():
+        values = _with_nan_for_missing(variable.to_numpy())
+        held = raw.variables[held_name(name)].to_numpy() > 0 if held_name(name) in raw.coords else None
+        if not keep:
+            values, held = grids[variable.dims[0]].resample(values, held)
+        variables[name] = xr.Variable(("time", *variable.dims[1:]), values, variable.attrs)
+        if held is not None and held.any():
+            coordinates[held_name(name)] = xr.Variable("time", held)
+        for axis in set(variable.dims[1:]) & set(raw.coords):
+            coordinates[str(axis)] = xr.Variable(
+                axis, raw.variables[axis].to_numpy(), raw.variables[axis].attrs
+            )
+    return xr.Dataset(variables, coordinates, raw.attrs)
+
+
+def _timed_signals(raw: xr.Dataset, clocks: dict[Hashable, Clock]) -> dict[str, xr.Variable]:
+    """Each numeric scalar or profile that has one clock, with time first."""
+    signals, skipped = {}, []
+    clock_names = {clock.name for clock in clocks.values()}
+    for name in raw.data_vars:
+        variable = raw.variables[name]
+        timed = [dimension for dimension in variable.dims if dimension in clocks]
+        if not timed or name in clock_names:
+            continue
+        if len(timed) == 1 and variable.ndim <= 2 and variable.size and variable.dtype.kind in "fiub":
+            signals[str(name)] = variable if variable.dims[0] == timed[0] else variable.transpose()
+        else:
+            skipped.append(name)
+    if skipped:
+        notices.warning(
+            "Left out, as neither a number nor a profile in time: %s", listing(sorted(map(str, skipped)))
+        )
+    if not signals:
+        raise InputError("there is no numeric signal beside the time axis. Check that it is the right file.")
+    return signals
+
+
+def _grid_ticks(clocks: list[Clock], rate: float, channels: int) -> Floats:
+    firsts, lasts = zip(*(clock.span(rate) for clock in clocks), strict=True)
+    first, last = min(firsts), max(lasts)
+    steps = last - first + 1
+    if steps > MOST_STEPS or steps * channels > MOST_VALUES:
+        raise InputError(
+            f"time runs from {first / rate:g} to {last / rate:g} s, which at {rate:g} Hz passes the limit of "
+            f"{MOST_STEPS:,} steps or {MOST_VALUES:,} values a shot. Remove any stray time, or lower --rate."
+        )
+    return np.arange(first, last + 1, dtype=np.float64)
+
+
+def _with_nan_for_missing(values: NDArray[np.generic]) -> Floats:
+    numbers = np.asarray(values, np.float32 if values.dtype == np.float32 else np.float64)
+    beyond = np.abs(numbers) > LARGEST_VALUE
+    return np.where(beyond, np.nan, numbers) if beyond.any() else numbers
+
+
+class _Grid:
+    """Where one clock's samples fall on the grid, worked out once for all its signals."""
+
+    def __init__(self, clock: Clock, ticks: Floats, rate: float) -> None:
+        self.clock = clock
+        self.rate = rate
+        self.times = ticks / rate
+        self.ends = clock.step_ends(ticks, rate)
+        self.counts = np.diff(self.ends, prepend=0)
+        self.filled = np.flatnonzero(self.counts)
+
+    def resample(self, values: Floats, held: NDArray[np.bool_] | None) -> tuple[Floats, NDArray[np.bool_]]:
+        """Values on the grid, and which of its steps are held. `held` marks raw samples that are copies."""
+        columns = values.reshape(len(values), -1)
+        means = self._average(columns if held is None else np.where(held[:, None], np.nan, columns))
+        unmeasured = np.isnan(means).all(axis=1)
+        if unmeasured.any():
+            if held is not None:
+                means[unmeasured] = self._average(columns)[unmeasured]
+            self._hold(means, np.flatnonzero(~np.isnan(columns).all(axis=1)))
+            unmeasured &= ~np.isnan(means).all(axis=1)
+        return means.reshape(-1, *values.shape[1:]), unmeasured
+
+    def _average(self, columns: Floats) -> Floats:
+        if len(self.filled) == len(columns) == len(self.times):
+            return columns.copy()
+        means = np.full((len(self.times), columns.shape[1]), np.nan, columns.dtype)
+        if len(self.filled) == len(columns):
+            means[self.filled] = columns
+            return means
+        starts, counts = (self.ends - self.counts)[self.filled], self.counts[self.filled, None]
+        if (missing := np.isnan(columns)).any():
+            counts = counts - np.add.reduceat(missing, starts, dtype=np.intp)
+            columns = np.where(missing, 0, columns)
+        with np.errstate(invalid="ignore"):
+            means[self.filled] = np.add.reduceat(columns, starts, dtype=np.float64) / counts
+        return means
+
+    def _hold(self, means: Floats, rows: NDArray[np.intp]) -> None:
+        empty = np.isnan(means).all(axis=1)
+        source = np.maximum.accumulate(np.where(empty, -1, np.arange(len(empty))))
+        steps = np.flatnonzero(empty & (source >= 0))
+        samples, sample_of_step = np.unique(np.searchsorted(rows, self.ends[steps]) - 1, return_inverse=True)
+        ends = hold_ends(self.clock.seconds, rows, samples)[sample_of_step]
+        slack = np.abs(ends) * self.clock.rounding + 1e-6 / self.rate
+        steps = steps[self.times[steps] < ends - slack]
+        means[steps] = means[source[steps]]

@@ -1,0 +1,133 @@
+"""What a signal is, and how a shot's variable is brought to that description."""
+
+from typing import Literal
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from strikepoint.errors import InputError, concerning
+from strikepoint.settings import Settings
+from strikepoint.shots.units import Floats, convert
+
+Role = Literal["diagnostic", "actuator"]
+
+
+def held_name(signal: str) -> str:
+    """The name of the coordinate that is true where a signal repeats an earlier sample."""
+    return f"{signal}_held"
+
+
+def held_steps(shot: xr.Dataset, signal: str) -> NDArray[np.bool_]:
+    if held_name(signal) in shot.coords:
+        return np.asarray(shot.variables[held_name(signal)].to_numpy(), bool)
+    return np.zeros(shot.sizes["time"], bool)
+
+
+def time_axis(seconds: Floats) -> xr.Variable:
+    return xr.Variable("time", seconds, {"units": "s"})
+
+
+def unit_of(variable: xr.Variable) -> str:
+    return str(variable.attrs.get("units", variable.attrs.get("unit", ""))).strip()
+
+
+class Axis(Settings):
+    """The second dimension of a profile or channel array."""
+
+    name: str
+    size: int
+    unit: str = ""
+    labels: tuple[float, ...] | tuple[str, ...] | None = None
+
+    @classmethod
+    def of(cls, shot: xr.Dataset, name: str) -> "Axis":
+        if name not in shot.coords:
+            return cls(name=name, size=shot.sizes[name])
+        variable = shot.variables[name]
+        labels = variable.to_numpy()
+        numeric = labels.dtype.kind in "fiu" and np.isfinite(labels).all()
+        return cls(
+            name=name,
+            size=len(labels),
+            unit=unit_of(variable),
+            labels=labels.astype(float if numeric else str).tolist(),
+        )
+
+    def coordinates(self) -> dict[str, xr.Variable]:
+        if self.labels is None:
+            return {}
+        return {
+            self.name: xr.Variable(self.name, list(self.labels), {"units": self.unit} if self.unit else {})
+        }
+
+    def gather(self, values: Floats, given: "Axis") -> Floats:
+        """Move `values` [time, given channels] onto this axis: names are matched, positions interpolated."""
+        if self.labels is None or given.labels is None or self.labels == given.labels:
+            if given.size != self.size:
+                raise InputError(
+                    f"it has {given.size} channels, not {self.size}. Label them to match them up."
+                )
+            return values
+        if isinstance(self.labels[0], str) or isinstance(given.labels[0], str):
+            columns = {str(label): column for column, label in enumerate(given.labels)}
+            place = np.array([columns.get(str(label), np.nan) for label in self.labels], float)
+        else:
+            positions = convert(np.array(given.labels, float), given.unit, self.unit)
+            order = np.argsort(positions)
+            values, positions, wanted = values[:, order], positions[order], np.array(self.labels, float)
+            place = np.interp(wanted, positions, np.arange(given.size), left=np.nan, right=np.nan)
+            nearest = np.abs(wanted[:, None] - positions).argmin(axis=1)
+            place = np.where(np.isclose(wanted, positions[nearest], rtol=1e-6, atol=0), nearest, place)
+        known = np.nan_to_num(place)
+        below, above = values[:, np.floor(known).astype(int)], values[:, np.ceil(known).astype(int)]
+        return np.asarray(below + (above - below) * (place % 1))
+
+
+class Signal(Settings):
+    name: str
+    unit: str = ""
+    """Empty when unknown or dimensionless."""
+    group: str = ""
+    """The diagnostic group, whose signals tend to fail together."""
+    role: Role = "diagnostic"
+    source_group: str = ""
+    """The group of the file that it came from, whose signals may be computed from one another."""
+    description: str = ""
+    axis: Axis | None = None
+
+    @classmethod
+    def of(cls, shot: xr.Dataset, name: str) -> "Signal":
+        variable = shot.variables[name]
+        attributes = variable.attrs
+        source_group = str(attributes.get("source_group", name.partition("-")[0] if "-" in name else ""))
+        return cls(
+            name=name,
+            unit=unit_of(variable),
+            group=str(attributes.get("group", source_group)),
+            role="actuator" if str(attributes.get("role")).lower() == "actuator" else "diagnostic",
+            source_group=source_group,
+            description=str(attributes.get("description", "")),
+            axis=Axis.of(shot, str(variable.dims[1])) if variable.ndim == 2 else None,
+        )
+
+    @property
+    def width(self) -> int:
+        return self.axis.size if self.axis else 1
+
+    @property
+    def channels(self) -> list[str]:
+        return [f"{self.name}[{index}]" for index in range(self.width)] if self.axis else [self.name]
+
+    def read(self, shot: xr.Dataset) -> Floats:
+        """This signal in an aligned shot as [time, channels], in this unit and on this axis; NaN if absent."""
+        if self.name not in shot.data_vars:
+            return np.full((shot.sizes["time"], self.width), np.nan, np.float32)
+        variable = shot.variables[self.name]
+        with concerning(f"signal '{self.name}'"):
+            values = convert(variable.to_numpy().reshape(len(variable), -1), unit_of(variable), self.unit)
+            given = Axis.of(shot, str(variable.dims[1])) if variable.ndim == 2 else _SCALAR
+            return (self.axis or _SCALAR).gather(values, given)
+
+
+_SCALAR = Axis(name="", size=1)
