@@ -1,0 +1,5 @@
+"""Textbook tokamak formulas, as pure functions of numbers or arrays.
+
+Unless a function says otherwise, currents are in MA, fields in T, powers in MW, times in s, machine
+dimensions in m, heat-flux widths in mm and densities in 1e19 m^-3.
+"""
