@@ -19,14 +19,18 @@ MOST_VALUES = 1_000_000_000
 LARGEST_VALUE = 1e38
 
 
+def require_possible_rate(rate: float) -> None:
+    if not 0 < rate < np.inf:
+        raise InputError(f"a rate of {rate:g} Hz is impossible. Give --rate a positive number.")
+
+
 def align(raw: xr.Dataset, rate: float = DEFAULT_RATE, *, keep_even_clock: bool = False) -> xr.Dataset:
     """Turn signals on any number of clocks into a shot whose times are whole multiples of 1 / `rate`.
 
     Fast signals are averaged over the last step; slow ones are held, and marked so. With `keep_even_clock`,
     signals that share one even clock of that rate keep it, and their gaps, exactly as they are.
     """
-    if not 0 < rate < np.inf:
-        raise InputError(f"a rate of {rate:g} Hz is impossible. Give --rate a positive number.")
+    require_possible_rate(rate)
     clocks = find_clocks(raw)
     signals = _timed_signals(raw, clocks)
     used = {variable.dims[0]: clocks[variable.dims[0]] for variable in signals.values()}

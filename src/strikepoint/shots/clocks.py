@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from strikepoint.errors import InputError
+from strikepoint.errors import InputError, listing, notices
+from strikepoint.shots.signals import unit_of
 from strikepoint.shots.units import Floats
 
 SECONDS_IN = {
@@ -19,7 +20,12 @@ SECONDS_IN = {
 }
 # Diagnostics sample at 10 Hz or more, so a slower fastest clock without a unit may well count milliseconds.
 SLOWEST_PLAUSIBLE_STEP = 0.2
-_CLOCK_NAME = re.compile(r"t|times?|time[_\- ].+|.+[_\- ]time", re.IGNORECASE)
+LONGEST_PLAUSIBLE_SHOT = 200.0
+# Axes in seconds that count from each sample, not from the start of the shot.
+_NOT_CLOCKS = ("horizon", "lag", "delay")
+_UNIT_SUFFIX = rf"[_\- /,]+(?:in )?({'|'.join(SECONDS_IN)})"
+_PLAIN_CLOCK_NAME = re.compile(rf"(?:times?|t)(?:{_UNIT_SUFFIX})?", re.IGNORECASE)
+_CLOCK_NAME = re.compile(rf"{_PLAIN_CLOCK_NAME.pattern}|(.+-)?time[_\- ].+|.+[_\- ]time", re.IGNORECASE)
 
 
 def is_clock_name(name: Hashable) -> bool:
@@ -32,16 +38,17 @@ class Clock:
     seconds: Floats
     rounding: float
     """Relative precision of the number type that the times came in."""
-    states_unit: bool
+    unit: str
+    """The unit that the times came in, or empty if they stated none."""
 
     @classmethod
     def of(cls, name: str, variable: xr.Variable) -> "Clock":
         times = variable.to_numpy()
-        unit = str(variable.attrs.get("units", "")).strip().lower()
+        unit = unit_of(variable).lower()
         if times.dtype.kind == "m":
             times, unit = times / np.timedelta64(1, "s"), "s"
-        if not unit and (suffix := re.split(r"[_\- ]", name.lower())[-1]) in SECONDS_IN:
-            unit = suffix
+        if not unit and (suffix := re.search(f"{_UNIT_SUFFIX}$", name.lower())):
+            unit = suffix[1]
         if times.dtype.kind not in "fiu" or (unit and unit not in SECONDS_IN):
             raise InputError(
                 f"the clock '{name}' is not in s, ms, us or ns. Give time as numbers on the shot's own clock."
@@ -54,10 +61,9 @@ class Clock:
                 f"the clock '{name}' runs backwards, from {times[index]:g} to {times[index + 1]:g} at sample "
                 f"{index + 2}. Sort the samples by time or, if they are of several shots, add a shot column."
             )
-        # Times that were once float32 keep its rounding, whatever type holds them now.
-        single = times.dtype.kind == "f" and np.array_equal(times, times.astype(np.float32))
-        rounding = float(np.finfo(np.float32).eps if single else 4 * np.finfo(np.float64).eps)
-        return cls(name, times.astype(np.float64) * SECONDS_IN.get(unit, 1.0), rounding, bool(unit))
+        rounding = _rounding(times)
+        _require_distinct_times(name, times, rounding)
+        return cls(name, np.multiply(times, SECONDS_IN.get(unit, 1.0), dtype=np.float64), rounding, unit)
 
     def _slack(self, ticks: Floats) -> Floats:
         # The floor covers clocks that were built by adding up a step.
@@ -82,35 +88,120 @@ class Clock:
         return bool((np.abs(drift) <= 1e-3 + 2 * self._slack(ticks)).all())
 
 
-def find_clocks(raw: xr.Dataset) -> dict[Hashable, Clock]:
-    """The clock of each dimension that has one: a variable along it with a clock's name or unit."""
+def _rounding(times: Floats) -> float:
+    """Times that were once float32 keep its rounding, in a wider type or printed with nine digits."""
+    single = times.dtype.kind == "f"
+    if single and times.dtype.itemsize > 4:
+        with np.errstate(over="ignore"):
+            single = all(
+                (np.abs(part - part.astype(np.float32)) <= 5e-9 * np.abs(part)).all()
+                for part in (times[:100], times)
+            )
+    return float(np.finfo(np.float32).eps if single else 4 * np.finfo(np.float64).eps)
+
+
+def _require_distinct_times(name: str, times: Floats, rounding: float) -> None:
+    """Rows that share their times are channels or shots, and their average would mean nothing."""
+    repeats = np.flatnonzero(times[1:] == times[:-1])
+    if len(repeats) < max(2, len(times) / 4):
+        return
+    steps = np.diff(np.unique(times))
+    # A fast clock repeats itself where its number type can no longer tell the samples apart.
+    if not steps.size or np.median(steps) > 2 * rounding * np.abs(times).max():
+        raise InputError(
+            f"the clock '{name}' repeats its times, first {times[repeats[0]]:g}. Give each time one row, with a "
+            "column for each channel; add a shot column if there are several shots; or save more digits."
+        )
+
+
+def _evidence(name: Hashable, variable: xr.Variable, is_coordinate: bool) -> list[bool]:
+    """The signs that a variable is its dimension's clock, strongest first."""
+    text, timed = str(name), unit_of(variable).lower() in SECONDS_IN
+    plain = _PLAIN_CLOCK_NAME.fullmatch(text) is not None
+    # A signal such as `confinement_time` or `T` is no clock, so looser names count for coordinates only.
+    return [
+        text == "time",
+        text.lower() == "time",
+        name == variable.dims[0] and (is_clock_name(name) or (timed and text.lower() not in _NOT_CLOCKS)),
+        is_coordinate and is_clock_name(name) and not text.endswith("_held"),
+        plain and (timed or text.lower().startswith("time")),
+    ]
+
+
+def clock_names(raw: xr.Dataset) -> dict[Hashable, Hashable]:
+    """For each dimension that has a clock, the variable that holds its times."""
+    lines = {name: variable for name, variable in raw.variables.items() if variable.ndim == 1}
+    coordinates = set(raw.coords)
     found: dict[Hashable, tuple[int, Hashable]] = {}
-    for name, variable in raw.variables.items():
-        if variable.ndim != 1 or not variable.size:
-            continue
-        dimension = variable.dims[0]
-        timed = str(variable.attrs.get("units", "")).lower() in SECONDS_IN
-        # A signal such as `confinement_time` is no clock, so looser names count for coordinates only.
-        evidence = [
-            str(name).lower() == "time",
-            name == dimension and (is_clock_name(name) or timed),
-            name in raw.coords and is_clock_name(name) and not str(name).endswith("_held"),
-            str(name).lower() == "t" and timed,
-        ]
-        if any(evidence) and evidence.index(True) < found.get(dimension, (len(evidence),))[0]:
-            found[dimension] = (evidence.index(True), name)
-    if not found:
-        raise InputError("there is no time axis. Name the column or coordinate of sample times 'time'.")
-    clocks = {dimension: Clock.of(str(name), raw.variables[name]) for dimension, (_, name) in found.items()}
+    loose = []
+    for name, variable in lines.items():
+        if is_clock_name(name) or name == variable.dims[0]:
+            evidence = _evidence(name, variable, name in coordinates)
+            if any(evidence) and evidence.index(True) < found.get(variable.dims[0], (len(evidence),))[0]:
+                found[variable.dims[0]] = (evidence.index(True), name)
+            elif is_clock_name(name):
+                loose.append(name)
+    for name in loose:
+        signal = re.sub(r"^time[_\- ]|[_\- ]time$", "", str(name), flags=re.IGNORECASE)
+        if signal != name and signal in lines and (found or len(loose) > 1):
+            _refuse_second_clock(raw, name, signal)
+    if found:
+        return {dimension: name for dimension, (_, name) in found.items()}
+    if len(loose) > 1:
+        loose = [name for name in loose if _PLAIN_CLOCK_NAME.fullmatch(str(name))] or loose
+        loose = [name for name in loose if str(name).startswith("t")] or loose
+    if len(loose) != 1:
+        raise InputError(
+            f"there is no time axis among {listing(loose or raw.variables) or 'its contents'}. "
+            "Name the column or coordinate of sample times 'time', in the file or with --signals."
+        )
+    if not _PLAIN_CLOCK_NAME.fullmatch(str(loose[0])):
+        notices.warning("Nothing is named time, so '%s' is taken as the time.", loose[0])
+    return {lines[loose[0]].dims[0]: loose[0]}
+
+
+def _refuse_second_clock(raw: xr.Dataset, name: Hashable, signal: str) -> None:
+    times = raw.variables[name].to_numpy()
+    if times.dtype.kind in "fiu" and raw.variables[name].dims == raw.variables[signal].dims:
+        steps = np.diff(times[np.isfinite(times)])
+        if steps.size and (steps > 0).all():
+            raise InputError(
+                f"'{name}' looks like a second clock, for '{signal}'. Save each clock with its signals in a file "
+                "of its own or, if it is a signal, rename it with --signals."
+            )
+
+
+def find_clocks(raw: xr.Dataset) -> dict[Hashable, Clock]:
+    """The clock of each dimension that has one."""
+    names = {axis: name for axis, name in clock_names(raw).items() if raw.variables[name].size}
+    if not names:
+        raise InputError("there are no samples. Check that it was written to the end.")
+    clocks = {axis: Clock.of(str(name), raw.variables[name]) for axis, name in names.items()}
     _require_known_unit(list(clocks.values()))
     return clocks
 
 
 def _require_known_unit(clocks: list[Clock]) -> None:
-    unstated = [clock for clock in clocks if not clock.states_unit and clock.seconds[-1] > clock.seconds[0]]
-    steps = [float(np.median(np.diff(np.unique(clock.seconds[:1000])))) for clock in unstated]
-    if steps and min(steps) >= SLOWEST_PLAUSIBLE_STEP:
+    unstated = [clock for clock in clocks if not clock.unit and clock.seconds[-1] > clock.seconds[0]]
+    if not unstated:
+        return
+    name = unstated[0].name
+    step = min(_opening_step(clock.seconds) for clock in unstated)
+    way_out = "State the unit: name it time_ms or time_s, or give its unit with --signals."
+    if step >= SLOWEST_PLAUSIBLE_STEP:
         raise InputError(
-            f"the clock '{unstated[0].name}' states no unit and advances by {steps[0]:g}, which could be seconds "
-            "or milliseconds. State the unit: name it time_ms or time_s, or give its unit with --signals."
+            f"the clock '{name}' states no unit and advances by {step:g}, which could be seconds or "
+            f"milliseconds. {way_out}"
         )
+    if step * len(unstated[0].seconds) > LONGEST_PLAUSIBLE_SHOT:
+        notices.warning(
+            "The clock '%s' states no unit and is read as seconds, which makes a shot of over %g s. %s",
+            name,
+            LONGEST_PLAUSIBLE_SHOT,
+            way_out,
+        )
+
+
+def _opening_step(seconds: Floats) -> float:
+    steps = np.diff(seconds[:1000])
+    return float(np.median(steps[steps > 0])) if steps.any() else 0.0

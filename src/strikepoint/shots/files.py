@@ -1,7 +1,8 @@
 """One shot in one netCDF file, with any name allowed."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -10,6 +11,7 @@ import xarray as xr
 from strikepoint.errors import InputError
 
 _ESCAPED = "escaped_names"
+_CLASSIC_SIGNATURES = (b"CDF\x01", b"CDF\x02")
 _FORBIDDEN = re.compile(r"[/\x00-\x1f\x7f]|^[^\w\x80-\U0010ffff]| $")
 _NEEDS_ESCAPE = re.compile(rf"{_FORBIDDEN.pattern}|%|^_")
 
@@ -34,15 +36,41 @@ def write_shot(shot: xr.Dataset, path: Path) -> None:
     shot.to_netcdf(path, engine="netcdf4")
 
 
-def read_shot(path: Path) -> xr.Dataset:
-    """Load a netCDF file whole, with times as plain numbers and names as they were typed."""
+@contextmanager
+def reading_as(file_format: str) -> Iterator[None]:
+    """Turn a library's failure to read a file into one message."""
     try:
-        shot = xr.load_dataset(path, engine="netcdf4", decode_times=False, decode_timedelta=False)
-    except (OSError, RuntimeError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
+        yield
+    except (InputError, MemoryError, ImportError):
+        raise
+    except Exception as error:  # Each codec and parser fails on damaged bytes with types of its own.
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split())
         raise InputError(
-            f"it cannot be read as netCDF ({cause}). It may be cut short or damaged: copy or export it again."
+            f"it cannot be read as {file_format} ({cause}). "
+            "It may be cut short or damaged: copy or export it again."
         ) from error
-    if shot.attrs.pop(_ESCAPED, False):
-        return _renamed(shot, lambda name: unquote(name.removeprefix("_")))
-    return shot
+
+
+@contextmanager
+def open_groups(path: Path) -> Iterator[dict[str, xr.Dataset]]:
+    """A netCDF file's groups, not yet loaded, with times as plain numbers and names as they were typed."""
+    with reading_as("netCDF"), ExitStack() as stack:
+        with path.open("rb") as file:
+            classic = file.read(4) in _CLASSIC_SIGNATURES
+        if classic:
+            # The netCDF library pads a classic file that is cut short with zeros; SciPy notices.
+            file = stack.enter_context(path.open("rb"))
+            groups = {"/": xr.open_dataset(file, engine="scipy", decode_times=False, decode_timedelta=False)}
+        else:
+            groups = xr.open_groups(path, engine="netcdf4", decode_times=False, decode_timedelta=False)
+        for group in groups.values():
+            stack.enter_context(group)
+        if groups["/"].attrs.pop(_ESCAPED, False):
+            groups["/"] = _renamed(groups["/"], lambda name: unquote(name.removeprefix("_")))
+        yield groups
+
+
+def read_shot(path: Path) -> xr.Dataset:
+    """Load a file that `write_shot` wrote."""
+    with open_groups(path) as groups:
+        return groups["/"].load()

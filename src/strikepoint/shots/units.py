@@ -14,12 +14,9 @@ if TYPE_CHECKING:
 
 Floats = NDArray[np.floating[Any]]
 
-_RESPELLED = {"degree c": "degC", "deg c": "degC", "mwm-2": "MW/m**2"}
-
-
-def _as_pint_writes(unit: str) -> str:
-    # netCDF writes exponents bare, as in "MW m-2".
-    return _RESPELLED.get(unit.lower()) or re.sub(r"(?<![\d.])([a-zA-Z]+)(-?\d)\b", r"\1**\2", unit)
+_RESPELLED = {"degree c": "degC", "deg c": "degC", "mwm-2": "MW/m**2", "wm-2": "W/m**2", "cps": "1/s"}
+_ARBITRARY = re.compile(r"a\.? ?u\.?|arb.*", re.IGNORECASE)
+_FACTOR = re.compile(r"[x\N{MULTIPLICATION SIGN}]?\s*(?:10(?:\^|\*\*)|1?[eE])([-+]?\d+)[\s*]*")
 
 
 @cache
@@ -29,13 +26,33 @@ def _registry() -> "pint.UnitRegistry[Any]":
     return pint.UnitRegistry()
 
 
+def _parse(unit: str) -> tuple[float, "pint.Unit"]:
+    """The power of ten in front, as in `1e19 m-3`, and the unit proper."""
+    unit = _RESPELLED.get(unit.lower(), unit).replace("{", "").replace("}", "")
+    factor = 1.0
+    if match := _FACTOR.match(unit):
+        factor, unit = float(f"1e{match[1]}"), unit[match.end() :]
+    # netCDF writes exponents bare and products with dots, as in "MW m-2" and "W.m-2".
+    unit = re.sub(r"(?<=[a-zA-Z])(-?\d)\b", r"**\1", unit).replace(".", " ")
+    return factor, _registry().Unit(f"1{unit}" if unit.startswith("/") else unit)
+
+
+@cache
+def is_unit(text: str) -> bool:
+    try:
+        return bool(_ARBITRARY.fullmatch(text) or _parse(text))
+    except Exception:  # Pint's parser fails with many unrelated types.
+        return False
+
+
 @cache
 def _scale_and_offset(source: str, target: str) -> tuple[float, float]:
+    if _ARBITRARY.fullmatch(source) and _ARBITRARY.fullmatch(target):
+        return 1.0, 0.0
     try:
-        given, wanted = (_registry()(_as_pint_writes(unit)) for unit in (source, target))
-        probes = _registry().Quantity(np.array([0.0, given.magnitude]), given.units)
-        zero, one = probes.to(wanted.units).magnitude / wanted.magnitude
-    except Exception as error:  # Pint's parser fails with many unrelated types.
+        (given_factor, given), (wanted_factor, wanted) = _parse(source), _parse(target)
+        zero, one = _registry().convert(np.array([0.0, given_factor]), given, wanted) / wanted_factor
+    except Exception as error:
         raise InputError(
             f"its unit '{source}' cannot be converted to '{target}'. "
             "If the stated unit is wrong, give the right one with --signals."
@@ -48,4 +65,6 @@ def convert(values: Floats, source: str, target: str) -> Floats:
     if source == target or not source or not target:
         return values
     scale, offset = _scale_and_offset(source, target)
-    return (values.astype(np.float64) * scale + offset).astype(values.dtype)
+    return (values.astype(np.float64) * scale + offset).astype(
+        values.dtype if values.dtype.kind == "f" else float
+    )

@@ -1,0 +1,68 @@
+"""A table's columns as the variables of a raw dataset."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from strikepoint.errors import InputError, notices
+from strikepoint.shots.clocks import is_clock_name
+from strikepoint.sources.names import split_header
+
+# Headers are stripped, so no column can have this name.
+ROW = " row"
+_INDEX_NAME = re.compile(r"|#|index|idx|row|unnamed: \d+|level_\d+|__index_level_\d+__", re.IGNORECASE)
+
+
+class Column(NamedTuple):
+    header: str
+    values: NDArray[Any]
+    """One value a row, or one profile a row."""
+    unit: str = ""
+
+
+def dataset_of(columns: Iterable[Column]) -> xr.Dataset:
+    by_name = defaultdict(list)
+    for column in columns:
+        name, unit = split_header(column.header)
+        by_name[name].append(column._replace(unit=unit or column.unit))
+
+    variables: dict[str, xr.Variable] = {}
+    for name, namesakes in by_name.items():
+        # `Te [core]` and `Te [edge]` are told apart by their brackets alone.
+        distinct = len({column.unit for column in namesakes}) > 1
+        for column in namesakes:
+            _add(variables, column.header.strip() if distinct else name, column)
+
+    for name in [name for name in variables if _INDEX_NAME.fullmatch(name)]:
+        values = variables[name].to_numpy()
+        if values.dtype.kind in "iu":
+            del variables[name]
+        elif values.dtype.kind in "fm" and not any(map(is_clock_name, variables)):
+            notices.warning("No column is named time, so the table's index is taken as the time.")
+            variables["time"] = variables.pop(name)
+    return xr.Dataset(variables)
+
+
+def _add(variables: dict[str, xr.Variable], name: str, column: Column) -> None:
+    dimensions = (ROW, f"{name}_channel")[: column.values.ndim]
+    variable = xr.Variable(
+        dimensions, column.values, {"units": column.unit} if column.unit else {}, fastpath=True
+    )
+    first = variables.setdefault(name, variable)
+    if first is not variable and not _equal(first.to_numpy(), column.values):
+        raise InputError(
+            f"two columns are named '{name}' and their values differ. Rename one or, if they are the times of "
+            "different signals, save each signal with its times in a file of its own."
+        )
+
+
+def _equal(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    return first.shape == second.shape and bool(
+        np.all((first == second) | (pd.isna(first) & pd.isna(second)))
+    )

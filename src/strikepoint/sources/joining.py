@@ -1,0 +1,55 @@
+"""One shot whose signals lie in several files."""
+
+from collections import Counter
+from collections.abc import Hashable
+from pathlib import Path
+
+import xarray as xr
+
+from strikepoint.errors import InputError, concerning, listing
+from strikepoint.shots.clocks import find_clocks
+
+
+def joined(parts: dict[Path, xr.Dataset], shot: int) -> xr.Dataset:
+    """All the files' signals in one raw dataset, each still on its own clock."""
+    if len(parts) == 1:
+        return next(iter(parts.values()))
+    separate = {}
+    for place, (path, part) in enumerate(parts.items()):
+        with concerning(path):
+            separate[path] = _on_private_clocks(part, place)
+    owners: dict[Hashable, Path] = {}
+    for path, part in separate.items():
+        timed = [name for name in part.data_vars if part.variables[name].ndim]
+        if shared := [name for name in timed if owners.setdefault(name, path) != path]:
+            raise InputError(
+                f"{owners[shared[0]]} and {path} are both shot {shot} and both hold {listing(shared)}. Leave one "
+                "out or, if they are different shots, end each name with its number or add a shot column."
+            )
+    users = Counter(axis for part in separate.values() for axis in {*part.dims, *part.data_vars})
+    renamed = [_with_private_axes(part, users) for part in separate.values()]
+    return xr.Dataset(
+        {name: part.variables[name] for part in renamed for name in part.data_vars},
+        {name: part.variables[name] for part in renamed for name in part.coords},
+        {key: value for part in reversed(renamed) for key, value in part.attrs.items()},
+    )
+
+
+def _on_private_clocks(part: xr.Dataset, place: int) -> xr.Dataset:
+    for count, (axis, clock) in enumerate(find_clocks(part).items()):
+        private = f"time {place}.{count}"
+        times = xr.Variable(private, part.variables[clock.name].to_numpy(), {"units": clock.unit or "s"})
+        part = part.drop_vars([clock.name, axis], errors="ignore")
+        part = (part.rename_dims({axis: private}) if axis in part.dims else part).assign_coords(
+            {private: times}
+        )
+    return part
+
+
+def _with_private_axes(part: xr.Dataset, users: Counter[Hashable]) -> xr.Dataset:
+    """An axis whose name another file uses too is named after its first signal."""
+    renames = {}
+    for axis in [axis for axis in part.dims if users[axis] > 1]:
+        signals = [str(name) for name in part.data_vars if axis in part.variables[name].dims]
+        renames[axis] = f"{min(signals, default='unused')}-{axis}"
+    return part.rename(renames)

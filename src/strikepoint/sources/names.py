@@ -1,0 +1,37 @@
+"""What the name of a column or variable says about it."""
+
+import re
+from collections.abc import Callable, Hashable
+
+from strikepoint.shots.clocks import SECONDS_IN
+from strikepoint.shots.units import is_unit
+
+Wanted = Callable[[str], bool]
+"""Chooses, by name, the variables that a reader loads."""
+
+_SHOT_NAME = re.compile(r"(shot|pulse|discharge)[_\-. ]*(id|index|no\.?|nr\.?|num|number|#)?|shots", re.I)
+_BRACKETED = re.compile(r"(?P<name>.*?\S)(?P<gap>[\s_]*)(\[(?P<square>[^][]*)]|\((?P<round>.*)\))", re.S)
+NO_UNIT = ("", "-", "1", "#")
+
+
+def everything(name: str) -> bool:
+    return True
+
+
+def is_shot_name(name: Hashable) -> bool:
+    return _SHOT_NAME.fullmatch(str(name)) is not None
+
+
+def split_header(header: str) -> tuple[str, str]:
+    """The name and unit in `Ip [kA]` or `time (ms)`. `te[3]` and `Te (core)` are names as they stand."""
+    header = header.strip()
+    if not (match := _BRACKETED.fullmatch(header)):
+        return header, ""
+    name, unit = match["name"], (match["square"] or match["round"] or "").strip()
+    if unit.isdigit() and not (unit == "1" and match["gap"] and match["square"]):
+        return header, ""
+    if unit in NO_UNIT:
+        return name, ""
+    if match["square"] or unit.lower() in SECONDS_IN or is_unit(unit):
+        return name, unit
+    return header, ""

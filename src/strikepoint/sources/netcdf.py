@@ -1,0 +1,15 @@
+"""Shots in netCDF files, with or without groups."""
+
+from pathlib import Path
+
+import xarray as xr
+
+from strikepoint.errors import concerning
+from strikepoint.shots.files import open_groups
+from strikepoint.sources.groups import flatten
+from strikepoint.sources.names import Wanted
+
+
+def read(path: Path, wanted: Wanted) -> xr.Dataset:
+    with concerning(path), open_groups(path) as groups:
+        return flatten(groups, wanted)

@@ -1,0 +1,91 @@
+"""Which shots a file holds, and cutting each out of it."""
+
+import re
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from strikepoint.errors import InputError, notices
+from strikepoint.sources.names import is_shot_name
+
+Selection = dict[Hashable, Any]
+_LAST_DIGITS = re.compile(r"(\d+)\D*$")
+_LARGEST_NUMBER = 2**53
+
+
+def number_in_name(path: Path) -> int | None:
+    match = _LAST_DIGITS.search(path.absolute().stem)
+    return int(shot_numbers(np.array([match[1]]), "file name")[0]) if match else None
+
+
+def shot_numbers(labels: NDArray[Any], name: str) -> NDArray[np.int64]:
+    """Whole numbers, from numbers or from labels such as `JET 81206`."""
+    if labels.dtype.kind in "fiu":
+        numbers = labels.astype(np.float64)
+    else:
+        distinct, places = np.unique(labels.astype(str), return_inverse=True)
+        matches = [re.fullmatch(r"\D*(\d+)(\.0*)?", label.strip()) for label in distinct]
+        numbers = np.array([float(match[1]) if match else np.nan for match in matches])
+        if len(set(numbers)) < len(numbers):
+            raise InputError(f"different labels in '{name}' have the same digits. Number the shots apart.")
+        numbers = numbers[places]
+    if (wrong := np.flatnonzero(~(np.abs(numbers) < _LARGEST_NUMBER) | (numbers != np.floor(numbers)))).size:
+        raise InputError(
+            f"entry {wrong[0] + 1} of '{name}' is '{labels[wrong[0]]}', which is no shot number. Give every "
+            "entry a whole number or, if this is a signal, rename it with --signals."
+        )
+    return numbers.astype(np.int64)
+
+
+def _best_name(names: Iterable[Hashable]) -> Hashable | None:
+    """`shot` goes before `shot_id`, that before `shot_index`, and all before `pulse`."""
+    return min(
+        filter(is_shot_name, names),
+        key=lambda name: (not str(name).lower().startswith("shot"), "index" in str(name).lower(), str(name)),
+        default=None,
+    )
+
+
+def stated_shots(raw: xr.Dataset) -> dict[int, Selection]:
+    """Where each shot that a variable or attribute numbers lies in `raw`; empty if none does."""
+    name = _best_name(name for name, variable in raw.variables.items() if variable.ndim < 2)
+    if name is None:
+        if (name := _best_name(raw.attrs)) is None:
+            return {}
+        return {int(shot_numbers(np.array([raw.attrs[name]]), str(name))[0]): {}}
+    variable = raw.variables[name]
+    numbers = shot_numbers(variable.to_numpy().reshape(-1), str(name))
+    if not variable.ndim:
+        return {int(numbers[0]): {}}
+    order = np.argsort(numbers, kind="stable")
+    distinct, starts = np.unique(numbers[order], return_index=True)
+    if len(distinct) > 1 and not str(name).lower().startswith("shot"):
+        notices.warning(
+            "'%s' is taken as the shot number. If it is a signal, rename it with --signals.", name
+        )
+    # A dimension of shots disappears from each; rows of a table stay rows, however few.
+    axis = variable.dims[0]
+    one_each = len(distinct) == len(numbers) and any(
+        other.ndim > 1 and axis in other.dims for other in raw.variables.values()
+    )
+    return {
+        int(number): {axis: rows[0] if one_each else rows}
+        for number, rows in zip(distinct, np.split(order, starts[1:]), strict=False)
+    }
+
+
+def cut_out(raw: xr.Dataset, selection: Selection) -> xr.Dataset:
+    shot = raw.isel(selection) if selection else raw.copy()
+    numbering = [
+        name
+        for name, variable in shot.variables.items()
+        if is_shot_name(name)
+        and variable.ndim < 2
+        and (variable.to_numpy() == variable.to_numpy().flat[:1]).all()
+    ]
+    lone = [axis for axis, size in shot.sizes.items() if is_shot_name(axis) and size == 1]
+    return shot.drop_vars(numbering).squeeze(lone) if numbering or lone else shot
