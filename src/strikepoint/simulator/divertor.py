@@ -18,7 +18,8 @@ from strikepoint.simulator.waveforms import lag, wander
 L_MODE_BROADENING = 1.8
 ELM_BROADENING = 2.2
 QUENCH_BROADENING = 2.5
-TURBULENCE = 0.035  # the relative scatter of the target's power and widths, which no signal shows
+RADIATION_SHARE = 0.12  # of the divertor's radiation, which falls evenly on the target
+TURBULENCE = 0.055  # the relative scatter of the target's power and widths, which no signal shows
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,12 @@ def load_divertor(
     heat_flux += _footprint(machine, striped, distance - stripe_distance[:, None], 2.5 * expansion, spreading)
     elm_decay = decay * ELM_BROADENING * np.exp(0.08 * wander(generator, steps, 0.003))
     heat_flux += _footprint(machine, elms, distance, elm_decay, 1.2 * spreading)
+    background = RADIATION_SHARE * radiated
+    heat_flux += flux_for_power(background[:, None], target.radius, target.pixels * target.pitch)
     return Divertor(
         position=position,
         heat_flux=heat_flux,
-        target_power=steady + elms,
+        target_power=steady + elms + background,
         radiated_power=radiated,
         detachment=detachment,
         neutral_pressure=pressure,

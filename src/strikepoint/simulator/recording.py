@@ -12,7 +12,7 @@ from strikepoint.simulator.discharge import Discharge
 from strikepoint.simulator.machine import Machine, Range
 
 CAMERA_SCATTER = 0.108  # relative to the flux
-CAMERA_FLOOR = 0.015  # MW/m^2
+CAMERA_FLOOR = 0.003  # MW/m^2
 
 
 @dataclass(frozen=True)
