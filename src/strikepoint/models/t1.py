@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from strikepoint.models.t1_layers import Block, pointwise
+from strikepoint.models.t1_layers import Block, Halving, join, piece_count, pointwise
 from strikepoint.settings import Settings
 
 
@@ -49,7 +49,7 @@ class T1Settings(Settings):
                 raise ValueError(f"kernels must be odd so that they have a centre, and {kernel} is even")
         if self.small_kernel > min(self.large_kernels):
             raise ValueError(
-                f"small_kernel ({self.small_kernel}) must not exceed any of large_kernels {self.large_kernels}"
+                f"small_kernel ({self.small_kernel}) must not exceed large_kernels {self.large_kernels}"
             )
         if self.features % 2 ** (stages - 1):
             raise ValueError(
@@ -84,23 +84,26 @@ class T1(nn.Module):
         for blocks, kernel in zip(settings.blocks, settings.large_kernels, strict=True):
             self.stages.append(nn.ModuleList(_block(steps, kernel, settings) for _ in range(blocks)))
             steps = (steps + 1) // 2
-        self.halvings = nn.ModuleList(
-            nn.Conv1d(features, features, 2, stride=2, groups=features) for _ in settings.blocks[1:]
-        )
+        self.halvings = nn.ModuleList(Halving(features) for _ in settings.blocks[1:])
         self.head = nn.Conv1d(features, features, 1)
         self.readout = nn.Linear(features // 2 ** len(self.halvings), 1)
 
     def forward(self, signals: Tensor) -> Tensor:
-        if signals.shape[1:] != (self.window, self.inputs):
-            raise ValueError(
-                f"T1 expects [batch, {self.window} steps, {self.inputs} inputs], not {list(signals.shape)}"
-            )
+        if signals.shape[1:] != (self.window, self.inputs) or not len(signals):
+            expected = f"[1 or more windows, {self.window} steps, {self.inputs} inputs]"
+            raise ValueError(f"T1 expects {expected}, not {list(signals.shape)}")
+        count = piece_count(len(signals) * self.position.numel(), signals.device)
+        return join([self._reconstruct(piece) for piece in signals.chunk(count)], 0)
+
+    def _reconstruct(self, signals: Tensor) -> Tensor:
         x = self._embed(signals)
+        *_, last = self.stages[-1].children()
         for index, stage in enumerate(self.stages):
             if index:
-                x = _halve(self.halvings[index - 1], x)
-            for block in stage:
-                x = block(x, self.inputs if block is self.stages[-1][-1] else 0)
+                x = self.halvings[index - 1](x)
+            for block in stage.children():
+                # Nothing reads the input channels after the last block.
+                x = block(x, first=self.inputs if block is last else 0)
         return self._read_out(x)
 
     def _embed(self, signals: Tensor) -> Tensor:
@@ -111,19 +114,23 @@ class T1(nn.Module):
             values = values * (values.square().nanmean(-1, keepdim=True) + 1e-5).rsqrt()
         values = torch.where(observed, values, 0)
         planes = [values, observed.to(values.dtype)] if self.settings.mask_input else [values]
-        planes = functional.pad(torch.stack(planes, 2), (0, 0, 0, 0, 0, self.targets))
-        x = _encode(self.stem, planes.flatten(0, 1)).unflatten(0, (len(signals), -1)) + self.position
+        inputs = _encode(self.stem, torch.stack(planes, 2))
+        # The targets are never observed, so the stem leaves only its bias, in every window alike.
+        assert self.stem.bias is not None
+        targets = self.stem.bias[:, None]
         if self.settings.prior:
-            x[:, self.inputs :] += _encode(
-                self.prior_encoder, self.prior[:, None, None].expand(-1, 1, self.window)
-            )
-        return x
+            prior = self.prior.view(1, -1, 1, 1).expand(-1, -1, -1, self.window)
+            targets = targets + _encode(self.prior_encoder, prior)
+        targets = targets.expand(len(signals), self.targets, -1, self.window)
+        return torch.cat([inputs, targets], 1).add_(self.position)
 
     def _read_out(self, x: Tensor) -> Tensor:
-        readout = self.readout.weight[0]
-        weight = torch.einsum("f,fsh->sh", readout, self.head.weight[..., 0].unflatten(0, (len(readout), -1)))
-        bias = readout @ self.head.bias.view(len(readout), -1) + self.readout.bias
-        phases = pointwise(weight, bias, x.flatten(0, 1)).unflatten(0, (len(x), -1))
+        """Apply the head, pixel shuffle and readout as the one linear layer that they amount to."""
+        assert self.head.bias is not None
+        readout = self.readout.weight
+        weight = readout @ self.head.weight.view(readout.shape[1], -1)
+        bias = readout @ self.head.bias.view(readout.shape[1], -1) + self.readout.bias
+        phases = pointwise(x, weight.view(-1, x.shape[2], 1), bias[0])
         return phases.permute(0, 3, 2, 1).flatten(1, 2)[:, : self.window]
 
 
@@ -140,12 +147,6 @@ def _block(steps: int, kernel: int, settings: T1Settings) -> Block:
 
 
 def _encode(layer: nn.Conv1d, planes: Tensor) -> Tensor:
-    pairs = torch.stack([functional.pad(planes, (1, -1)), planes], 2).flatten(1, 2)
-    return pointwise(layer.weight, layer.bias, pairs)
-
-
-def _halve(layer: nn.Conv1d, x: Tensor) -> Tensor:
-    if x.shape[-1] % 2:
-        x = functional.pad(x, (0, 1))
-    even, odd = x.unflatten(-1, (-1, 2)).unbind(-1)
-    return layer.bias[:, None].addcmul(even, layer.weight[..., 0]).addcmul(odd, layer.weight[..., 1])
+    """Apply a convolution of kernel 2, padded in front, as a pointwise layer on pairs of steps."""
+    pairs = torch.stack([functional.pad(planes, (1, -1)), planes], 3).flatten(2, 3)
+    return pointwise(pairs, layer.weight.view(layer.out_channels, -1, 1), layer.bias)
