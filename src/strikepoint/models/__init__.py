@@ -1,1 +1,5 @@
 """Network architectures, one a file, and their registry."""
+
+from strikepoint.models.registry import NAMES, build
+
+__all__ = ["NAMES", "build"]

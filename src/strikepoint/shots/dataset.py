@@ -2,10 +2,13 @@
 
 import hashlib
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
 import xarray as xr
+from pydantic import Field
 
 from strikepoint.atomic import new_folder
 from strikepoint.errors import InputError, concerning
@@ -55,6 +58,8 @@ class Manifest(Settings):
     rate: float
     signals: list[Signal]
     shots: list[ShotRecord]
+    lacking: dict[str, list[int]] = Field(default_factory=dict)
+    """For each signal, the shots that have no value of it."""
 
 
 class Dataset:
@@ -69,6 +74,7 @@ class Dataset:
         self.rate = manifest.rate
         self.signals = {signal.name: signal for signal in manifest.signals}
         self.records = {record.shot: record for record in manifest.shots}
+        self._lacking = manifest.lacking
 
     @property
     def shots(self) -> list[int]:
@@ -85,6 +91,11 @@ class Dataset:
 
     def __iter__(self) -> Iterator[xr.Dataset]:
         return (self[shot] for shot in self.records)
+
+    def shots_with(self, signal: str) -> list[int]:
+        """The shots that have at least one value of a signal."""
+        lacking = set(self._lacking.get(signal, []))
+        return [shot for shot in self.records if signal in self.signals and shot not in lacking]
 
     def file(self, shot: int) -> Path:
         return self.path / f"{shot}.nc"
@@ -103,6 +114,7 @@ def write_dataset(shots: Iterable[xr.Dataset], out: str | Path, rate: float) -> 
     """Store aligned shots, each with a `shot` attribute, as a new dataset. Nothing is left if one fails."""
     signals: dict[str, Signal] = {}
     records: dict[int, ShotRecord] = {}
+    having: dict[str, set[int]] = defaultdict(set)
     with new_folder(Path(out)) as folder:
         for given in shots:
             with concerning(given.encoding.get("source", f"shot {given.attrs['shot']}")):
@@ -111,11 +123,17 @@ def write_dataset(shots: Iterable[xr.Dataset], out: str | Path, rate: float) -> 
                 if record.shot in records:
                     raise InputError(f"shot {record.shot} comes twice. Give each shot its own number.")
             records[record.shot] = record
+            for name in map(str, shot.data_vars):
+                if not np.isnan(shot.variables[name].to_numpy()).all():
+                    having[name].add(record.shot)
             write_shot(shot, folder / f"{record.shot}.nc")
         if not records:
             raise InputError(f"there is no shot to write to {out}. Give at least one.")
         manifest = Manifest(
-            rate=rate, signals=list(signals.values()), shots=[records[n] for n in sorted(records)]
+            rate=rate,
+            signals=list(signals.values()),
+            shots=[records[number] for number in sorted(records)],
+            lacking={name: lacking for name in signals if (lacking := sorted(records.keys() - having[name]))},
         )
         (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
     return Dataset(out)

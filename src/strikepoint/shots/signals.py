@@ -57,17 +57,13 @@ class Axis(Settings):
     def coordinates(self) -> dict[str, xr.Variable]:
         if self.labels is None:
             return {}
-        return {
-            self.name: xr.Variable(self.name, list(self.labels), {"units": self.unit} if self.unit else {})
-        }
+        return {self.name: xr.Variable(self.name, list(self.labels), {"units": self.unit} if self.unit else {})}
 
     def gather(self, values: Floats, given: "Axis") -> Floats:
         """Move `values` [time, given channels] onto this axis: names are matched, positions interpolated."""
         if self.labels is None or given.labels is None or self.labels == given.labels:
             if given.size != self.size:
-                raise InputError(
-                    f"it has {given.size} channels, not {self.size}. Label them to match them up."
-                )
+                raise InputError(f"it has {given.size} channels, not {self.size}. Label them to match them up.")
             return values
         if isinstance(self.labels[0], str) or isinstance(given.labels[0], str):
             columns = {str(label): column for column, label in enumerate(given.labels)}

@@ -1,0 +1,14 @@
+from . import metrics as metrics
+from . import models as models
+from .conditioning.status import Health as Health
+from .conditioning.status import Status as Status
+from .errors import InputError as InputError
+from .report.evaluation import write_report as write_report
+from .runtime.model import Model as Model
+from .runtime.model import load as load
+from .shots.dataset import Dataset as Dataset
+from .shots.summary import inspect as inspect
+from .simulator.campaign import simulate as simulate
+from .sources import import_shots as import_shots
+from .studies.evaluation import evaluate as evaluate
+from .training.train import train as train

@@ -1,0 +1,3 @@
+from strikepoint.cli import main
+
+main()

@@ -1,0 +1,150 @@
+"""One function a command. Each loads the library only when it runs, which keeps `--help` quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
+
+import strikepoint
+from strikepoint.atomic import require_unused
+from strikepoint.cli import printing
+from strikepoint.cli.options import (
+    AsJson,
+    DatasetPath,
+    ModelPath,
+    NewDataset,
+    Refresh,
+    Seed,
+    SignalsFile,
+    Sources,
+    parse_names,
+    parse_settings,
+    parse_split,
+)
+from strikepoint.models.registry import DEFAULT_MODEL, NAMES
+
+app = Typer(
+    help="Virtual tokamak diagnostics that keep working when sensors fail.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, Option(metavar="DIR", help="A new folder.", show_default="strikepoint-demo")] = None,
+    minutes: Annotated[float, Option(help="Time for the training.")] = 1.5,
+) -> None:
+    """Simulate shots, train a model, score it and write a report, in under three minutes."""
+    from strikepoint.cli.demo import run_demo
+
+    run_demo(out, minutes)
+
+
+@app.command()
+def simulate(
+    device: Annotated[str, Option(metavar="east|mast", help="The synthetic tokamak.")],
+    shots: Annotated[int, Option(help="How many shots.")],
+    out: NewDataset,
+    seed: Seed = 0,
+) -> None:
+    """Make a dataset of simulated shots."""
+    printing.dataset_written(strikepoint.simulate(device, shots, out, seed=seed))
+
+
+@app.command("import")
+def import_(
+    sources: Sources,
+    out: NewDataset,
+    rate: Annotated[float, Option(metavar="HZ", help="The rate of the even clock.")] = 1000,
+    events: Annotated[Path | None, Option(metavar="CSV", help="Columns shot and disruption_time.")] = None,
+    signals: SignalsFile = None,
+) -> None:
+    """Make a dataset of your own shots, aligned causally to one clock."""
+    printing.dataset_written(strikepoint.import_shots(sources, out, rate=rate, events=events, signals=signals))
+
+
+@app.command()
+def inspect(dataset: DatasetPath, as_json: AsJson = False) -> None:
+    """Show a dataset's shots, and its signals with their units, ranges and gaps."""
+    (printing.as_json if as_json else printing.dataset_summary)(strikepoint.inspect(dataset))
+
+
+@app.command()
+def train(
+    dataset: DatasetPath,
+    out: Annotated[Path, Option(metavar="MODEL", help="The new model's folder.")],
+    task: Annotated[str, Option(metavar="reconstruct", help="What kind of prediction.")] = "reconstruct",
+    target: Annotated[
+        str | None, Option(metavar="NAME", help="The signal to predict.", show_default="heat_flux")
+    ] = None,
+    inputs: Annotated[
+        str | None, Option(metavar="A,B,...", help="The signals to use.", show_default="all suitable ones")
+    ] = None,
+    model: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(NAMES)}.")] = DEFAULT_MODEL,
+    preset: Annotated[str, Option(metavar="small|paper", help="The model's size.")] = "small",
+    minutes: Annotated[float | None, Option(help="Time for the training.", show_default="5")] = None,
+    steps: Annotated[int | None, Option(help="Train for so many steps instead, repeatably.")] = None,
+    seed: Seed = 0,
+    split: Annotated[
+        str,
+        Option(metavar="TRAIN,VAL,TEST|FILE", help="Shares or counts of shots, or a CSV of shot and part."),
+    ] = "0.7,0.15,0.15",
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change one setting. May be repeated.")
+    ] = None,
+) -> None:
+    """Train a model. If it is interrupted, the same command goes on where it stopped."""
+    trained = strikepoint.train(
+        dataset,
+        out,
+        task=task,
+        target=target,
+        inputs=parse_names(inputs),
+        model=model,
+        preset=preset,
+        minutes=minutes,
+        steps=steps,
+        seed=seed,
+        split=parse_split(split),
+        settings=parse_settings(settings),
+    )
+    printing.model_written(trained, out)
+    if trained.card.split.test:
+        printing.next_commands("Score it on its test shots with", ["evaluate", out, dataset])
+
+
+@app.command()
+def predict(
+    model: ModelPath,
+    sources: Sources,
+    out: Annotated[Path, Option(metavar="FOLDER", help="A new folder, for one <shot>.nc a shot.")],
+    signals: SignalsFile = None,
+    refresh: Refresh = None,
+) -> None:
+    """Predict whole shots causally, with a 90% band and a status at each step."""
+    require_unused(out)
+    shots = strikepoint.load(model, refresh=refresh).predict_files(sources, out, signals=signals)
+    printing.predictions_written(shots, out)
+
+
+@app.command()
+def evaluate(
+    model: ModelPath,
+    dataset: DatasetPath,
+    as_json: AsJson = False,
+    report: Annotated[Path | None, Option(metavar="HTML", help="Also write an offline report.")] = None,
+    refresh: Refresh = None,
+) -> None:
+    """Score a model, beside ridge and mean, on the shots that it was not trained or validated on."""
+    if report:
+        require_unused(report)
+    loaded = strikepoint.load(model, refresh=refresh)
+    evaluation = strikepoint.evaluate(loaded, dataset)
+    if report:
+        strikepoint.write_report(loaded, dataset, evaluation, report)
+    (printing.as_json if as_json else printing.scores)(evaluation)
+    if report and not as_json:
+        print(f"Wrote the report to {report}")

@@ -1,0 +1,74 @@
+"""Results as the terminal shows them."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+
+from strikepoint.report.tables import Table, counted, describe_scores, score_tables, shot_table, signal_table
+
+if TYPE_CHECKING:
+    from strikepoint.runtime.model import Model
+    from strikepoint.shots.dataset import Dataset
+
+
+def as_json(result: dict[str, Any]) -> None:
+    print(json.dumps(result, indent=1, allow_nan=False))
+
+
+def _show(table: Table) -> None:
+    # Names such as "Ip [kA]" are text, not markup; and a pipe has no width to fold them to.
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 1000
+    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, heading in enumerate(table.headings):
+        drawn.add_column(heading, justify="left" if index < table.text_columns else "right", overflow="fold")
+    for row in table.rows:
+        drawn.add_row(*row)
+    console.print(f"\n{table.title}", style="bold")
+    console.print(drawn)
+
+
+def dataset_written(dataset: "Dataset") -> None:
+    print(f"Wrote {counted(len(dataset), 'shot')} with {counted(len(dataset.signals), 'signal')} to {dataset.path}")
+
+
+def predictions_written(shots: list[int], out: Path) -> None:
+    print(f"Wrote predictions for {counted(len(shots), 'shot')} to {out}")
+
+
+def dataset_summary(summary: dict[str, Any]) -> None:
+    shots, signals = counted(len(summary["shots"]), "shot"), counted(len(summary["signals"]), "signal")
+    print(f"{shots}, {summary['data']}, with {signals} at {summary['rate']:g} Hz")
+    _show(shot_table(summary))
+    _show(signal_table(summary))
+
+
+def model_written(model: "Model", out: Path) -> None:
+    card, record = model.card, model.card.training
+    steps = f"{counted(record.steps, 'step')} in " if record.steps else ""
+    print(
+        f"Trained {card.design.name} for {card.task.target.name} from {counted(len(card.task.inputs), 'signal')} "
+        f"on {counted(len(card.split.train), 'shot')}, {record.data}: {steps}{record.seconds:.0f} s.\n"
+        f"Its standardised MSE on {counted(len(card.split.validation), 'validation shot')} is "
+        f"{record.validation_mse:.3g}. Wrote {out}"
+    )
+
+
+def scores(evaluation: dict[str, Any]) -> None:
+    print(describe_scores(evaluation))
+    for table in score_tables(evaluation):
+        _show(table)
+    print()
+
+
+def next_commands(purpose: str, *commands: Sequence[str | Path]) -> None:
+    print(f"{purpose}:")
+    for command in commands:
+        print(f"  strikepoint {shlex.join(map(str, command))}")

@@ -1,0 +1,1 @@
+"""Scaling, sensor health, holding and the band, each written once as a (chunk, state) step."""

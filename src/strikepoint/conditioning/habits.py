@@ -1,0 +1,75 @@
+"""Learning scales, ranges and rightly flat behaviour from the training shots."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from strikepoint.conditioning.learned import ChannelHabits, Scaling
+from strikepoint.conditioning.sensors import initial_trace_state, trace
+from strikepoint.tasks.task import Array
+from strikepoint.tasks.windows import Example
+
+# A channel that rests for this share of some shot, as a beam or a field does, may rest for any time.
+RESTING_SHARE = 0.2
+
+Columns = NDArray[np.float64]
+
+
+def _moments(values: Array) -> Columns:
+    """Count, sum and squared deviation per column. Float64, since a density's square overflows float32."""
+    wide = values.astype(np.float64)
+    count, total = np.isfinite(wide).sum(axis=0), np.nansum(wide, axis=0)
+    return np.stack([count, total, np.nansum((wide - total / np.maximum(count, 1)) ** 2, axis=0)])
+
+
+def _mean_and_deviation(moments: list[Columns]) -> tuple[Columns, Columns]:
+    counts, totals, squares = np.stack(moments, axis=1)
+    count = np.maximum(counts.sum(axis=0), 1)
+    mean = totals.sum(axis=0) / count
+    between = counts * (totals / np.maximum(counts, 1) - mean) ** 2
+    deviation = np.sqrt((squares + between).sum(axis=0) / count)
+    constant = deviation <= 1e-7 * np.abs(mean)
+    return mean, np.where(constant, np.where(mean == 0, 1, np.abs(mean)), deviation)
+
+
+def _extremes(inputs: Array) -> dict[str, Columns]:
+    readings = torch.from_numpy(inputs)[None]
+    present = readings.isfinite()
+    past, _ = trace(readings, present, initial_trace_state(1, inputs.shape[1]))
+
+    def longest(where: torch.Tensor) -> Columns:
+        steps = ((past.unchanged_for + 1) * where).amax(dim=1)[0].double().numpy()
+        return np.where(steps > max(RESTING_SHARE * len(inputs), 1), np.inf, steps)
+
+    return {
+        "lowest": np.fmin.reduce(inputs),
+        "highest": np.fmax.reduce(inputs),
+        "smallest_peak": np.fmax.reduce(np.abs(inputs)),
+        "longest_flat": longest(present & ~past.zero),
+        "longest_zero": longest(past.zero),
+        "largest_drop": (past.last_magnitude * past.zero).amax(dim=1)[0].numpy(),
+    }
+
+
+def learn_scaling(shots: Iterable[Example]) -> Scaling:
+    input_moments, label_moments, extremes = [], [], []
+    for inputs, labels in shots:
+        input_moments.append(_moments(inputs))
+        label_moments.append(_moments(labels.reshape(-1, 1)))
+        extremes.append(_extremes(inputs))
+    columns = dict(zip(("mean", "deviation"), _mean_and_deviation(input_moments), strict=True))
+    for name in extremes[0]:
+        combine = np.fmin if name in ("lowest", "smallest_peak") else np.fmax
+        columns[name] = combine.reduce([shot[name] for shot in extremes])
+    channels = [
+        ChannelHabits.model_validate(
+            {name: None if np.isinf(column[index]) else float(column[index]) for name, column in columns.items()}
+        )
+        if np.isfinite(lowest)
+        else None
+        for index, lowest in enumerate(columns["lowest"])
+    ]
+    target_mean, target_deviation = _mean_and_deviation(label_moments)
+    return Scaling(channels=tuple(channels), target_mean=target_mean[0], target_deviation=target_deviation[0])

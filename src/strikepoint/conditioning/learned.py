@@ -1,0 +1,39 @@
+"""What conditioning learns from shots, as a model folder stores it."""
+
+from strikepoint.settings import Settings
+from strikepoint.tasks.task import Array
+
+
+class ChannelHabits(Settings):
+    """How one input channel behaved in the training shots, in its own unit."""
+
+    mean: float
+    deviation: float
+    lowest: float
+    highest: float
+    smallest_peak: float
+    """The least, over shots, of a shot's largest magnitude."""
+    longest_flat: int | None
+    """Most steps without change at a value other than zero; None if it is flat for much of a shot."""
+    longest_zero: int | None
+    """Most steps at exactly zero; None if it is zero for much of a shot."""
+    largest_drop: float
+    """The largest magnitude from which it stepped to exactly zero."""
+
+
+class Scaling(Settings):
+    channels: tuple[ChannelHabits | None, ...]
+    """None for a channel that no training shot has."""
+    target_mean: float
+    target_deviation: float
+    """One mean and deviation serve all target channels, so that a profile keeps its shape."""
+
+    def standardise_target(self, values: Array) -> Array:
+        return (values - self.target_mean) / self.target_deviation
+
+
+class BandWidths(Settings):
+    """The band's reach, in units of the network's spread, at rising standardised levels of the prediction."""
+
+    levels: tuple[float, ...] = (0.0,)
+    reaches: tuple[float, ...] = (1.0,)

@@ -1,0 +1,45 @@
+"""The flags that say how far to trust a prediction, and the condition of each input channel."""
+
+from enum import IntEnum, IntFlag
+
+
+class Status(IntFlag):
+    FINE = 0
+    DEGRADED = 1
+    """An input is missing, or was rejected."""
+    OUT_OF_RANGE = 2
+    """An input lies outside the range of the training shots."""
+    NO_INPUT = 4
+    """No input is usable at this step."""
+    HELD = 8
+    """A window model repeats the output of its last pass."""
+    SENSOR_FAULT = 16
+    """An input gave a reading that was rejected: stuck, silently zero or wild."""
+
+
+class Health(IntEnum):
+    """The model uses a channel that is FINE or UNUSUAL, and treats any other as missing."""
+
+    FINE = 0
+    UNUSUAL = 1
+    """Somewhat outside the training range."""
+    MISSING = 2
+    STUCK = 3
+    """Unchanged for longer than in training, which is also how saturation shows."""
+    ZERO = 4
+    """Exactly zero in a way that the training shots never were."""
+    WILD = 5
+    """Infinite, or far outside the training range."""
+    UNTRAINED = 6
+    """No training shot had this channel, so the model does not miss it."""
+
+
+FLAGS_OF = {
+    Health.FINE: Status.FINE,
+    Health.UNUSUAL: Status.OUT_OF_RANGE,
+    Health.MISSING: Status.DEGRADED,
+    Health.STUCK: Status.DEGRADED | Status.SENSOR_FAULT,
+    Health.ZERO: Status.DEGRADED | Status.SENSOR_FAULT,
+    Health.WILD: Status.DEGRADED | Status.SENSOR_FAULT | Status.OUT_OF_RANGE,
+    Health.UNTRAINED: Status.FINE,
+}

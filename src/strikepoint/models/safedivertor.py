@@ -1,0 +1,23 @@
+"""SafeDivertor (Si et al., arXiv:2608.05669): the T1 network with four additions, each a switch."""
+
+from strikepoint.models.registry import Architecture
+from strikepoint.models.t1 import T1, T1Settings
+
+_SIZES: dict[str, dict[str, object]] = {
+    "paper": {"window": 500, "batch": 4, "learning_rate": 1e-3, "validation_windows": 12},
+    "small": {
+        "window": 128,
+        "features": 8,
+        "blocks": (1, 1),
+        "large_kernels": (15, 7),
+        "attention_dropout": 0.0,
+        "drop_path": 0.0,
+        "layer_scale": 0.1,
+        "batch": 8,
+        "learning_rate": 1e-2,
+    },
+}
+_ADDITIONS = {"prior": True, "perturbation": "gaussian", "spectral_loss": True, "progressive": True}
+
+BACKBONE = Architecture(T1, T1Settings, _SIZES)
+SAFEDIVERTOR = Architecture(T1, T1Settings, {preset: size | _ADDITIONS for preset, size in _SIZES.items()})

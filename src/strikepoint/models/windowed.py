@@ -1,0 +1,57 @@
+"""Makes a window network causal: run the window that ends now, and keep its last step."""
+
+import torch
+from torch import Tensor, nn
+
+from strikepoint.conditioning.scans import State, newest
+from strikepoint.models.causal import CausalNetwork, Estimate
+from strikepoint.models.recipe import Recipe
+
+# Channels times steps in one pass: few enough that a network's feature maps stay in the processor's cache.
+_VALUES_AT_ONCE = 100_000
+
+
+class Windowed(CausalNetwork):
+    """Its state is the recent inputs, the last output, and the steps since that was made."""
+
+    def __init__(self, network: nn.Module, inputs: int, targets: int, recipe: Recipe) -> None:
+        super().__init__()
+        self.network = network
+        self.window, self.refresh = recipe.window, recipe.refresh
+        self.windows_at_once = max(1, _VALUES_AT_ONCE // (recipe.window * (inputs + targets)))
+        self.before_shot = nn.Buffer(torch.full((1, recipe.window - 1, inputs), torch.nan), persistent=False)
+        self.no_output = nn.Buffer(torch.zeros(1, 1, targets), persistent=False)
+
+    def initial_state(self, batch: int) -> State:
+        phase = torch.zeros(batch, dtype=torch.long, device=self.no_output.device)
+        return self.before_shot.expand(batch, -1, -1), self.no_output.expand(batch, -1, -1), phase
+
+    def passes(self, windows: Tensor, keep: slice = slice(None)) -> Tensor:
+        """The steps `keep` of the network's output for any number of windows."""
+        return torch.cat([self.network(part)[:, keep].clone() for part in torch.split(windows, self.windows_at_once)])
+
+    def _windows(self, history: Tensor) -> Tensor:
+        return history.unfold(1, self.window, 1).transpose(2, 3)
+
+    def newest_at(self, inputs: Tensor, steps: Tensor) -> Tensor:
+        """What a pass at each of `steps` would give, for one shot's inputs [time, channels]."""
+        windows = self._windows(torch.cat([self.before_shot, inputs[None]], dim=1))[0]
+        parts = torch.split(steps, self.windows_at_once)
+        return torch.cat([self.passes(windows[part], slice(-1, None))[:, 0] for part in parts])
+
+    def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
+        recent, last, phase = state
+        batch, length, _ = inputs.shape
+        history = torch.cat([recent, inputs], dim=1)
+        due = (phase[0] + torch.arange(length, device=inputs.device)) % self.refresh == 0
+        outputs = last
+        if due.any():
+            windows = self._windows(history)[:, -int(phase[0]) % self.refresh :: self.refresh]
+            fresh = torch.stack([self.passes(shot, slice(-1, None))[:, 0] for shot in windows])
+            outputs = torch.cat([last, fresh], dim=1)
+        state = history[:, length:].clone(), newest(outputs), (phase + length) % self.refresh
+        return Estimate(outputs[:, due.cumsum(0)], held=~due.expand(batch, -1)), state
+
+
+def as_causal(network: nn.Module, inputs: int, targets: int, recipe: Recipe) -> CausalNetwork:
+    return network if isinstance(network, CausalNetwork) else Windowed(network, inputs, targets, recipe)

@@ -1,0 +1,109 @@
+"""Results as rows of plain text, for the terminal and the report alike."""
+
+from typing import Any, NamedTuple
+
+_SCORE_HEADINGS = {"mse": "MSE", "mae": "MAE", "ssim": "SSIM", "lsd": "LSD", "lsd_hf": "LSD-HF"}
+
+
+class Table(NamedTuple):
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1
+    """So many leading columns hold words; the rest hold numbers."""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def with_unit(label: str, unit: str) -> str:
+    for power, raised in {"2": "²", "3": "³"}.items():
+        unit = unit.replace(f" ** {power}", raised).replace(f"**{power}", raised).replace(f"^{power}", raised)
+    return f"{label} ({unit})" if unit else label
+
+
+def _number(value: float | None, style: str = "#.3g") -> str:
+    return "n/a" if value is None else format(value, style).rstrip(".")
+
+
+def describe_scores(evaluation: dict[str, Any]) -> str:
+    return (
+        f"{evaluation['model']} reconstructs {evaluation['target']} on "
+        f"{counted(len(evaluation['shots']), 'unseen shot')}. The data are {evaluation['data']}. "
+        "Scores without a unit are on the standardised target."
+    )
+
+
+def score_tables(evaluation: dict[str, Any]) -> list[Table]:
+    method, unit = evaluation["method"], evaluation["unit"] or "own unit"
+    columns = _SCORE_HEADINGS | {
+        "rmse_in_unit": with_unit("RMSE", unit),
+        "mae_in_unit": with_unit("MAE", unit),
+    }
+    stride = method["newest_step_stride"]
+    titles = {
+        "newest_step": "Newest step only, as it would run live" + (f" (every {stride} steps)" * (stride > 1)),
+        "whole_window": f"Whole windows of {method['window']} steps, as in the paper",
+    }
+    tables = [
+        Table(
+            title,
+            ["Model", *columns.values()],
+            [[name, *(_number(views[view][key]) for key in columns)] for name, views in evaluation["scores"].items()],
+        )
+        for view, title in titles.items()
+    ]
+    model, *floors = evaluation["scores"]
+    by_shot = [
+        [
+            shot,
+            *(_number(scores[model]["newest_step"][key]) for key in list(columns)[:-1]),
+            *(_number(scores[floor]["newest_step"]["mse"]) for floor in floors),
+        ]
+        for shot, scores in evaluation["per_shot"].items()
+    ]
+    headings = ["Shot", *list(columns.values())[:-1], *(f"{floor} MSE" for floor in floors)]
+    return [*tables, Table(f"Newest step of {model}, by shot", headings, by_shot)]
+
+
+def shot_table(summary: dict[str, Any]) -> Table:
+    def ending(shot: dict[str, Any]) -> str:
+        if not shot["disruption_source"]:
+            return "unknown"
+        return "none" if shot["disruption_time"] is None else f"{shot['disruption_time']:.3f}"
+
+    rows = [
+        [str(shot["shot"]), f"{shot['start']:.3f}", f"{shot['end']:.3f}", f"{shot['steps']:,}", ending(shot)]
+        for shot in summary["shots"]
+    ]
+    return Table("Shots", ["Shot", "Start (s)", "End (s)", "Steps", "Disruption (s)"], rows)
+
+
+def signal_table(summary: dict[str, Any]) -> Table:
+    headings = [
+        "Signal",
+        "Unit",
+        "Channels",
+        "Lowest",
+        "Highest",
+        "Missing",
+        "Held",
+        "Longest gap (s)",
+        "Absent",
+    ]
+    rows = [
+        [
+            signal["name"],
+            signal["unit"],
+            str(signal["channels"]),
+            _number(signal["minimum"], ".3g"),
+            _number(signal["maximum"], ".3g"),
+            f"{signal['missing_share']:.1%}",
+            f"{signal['held_share']:.0%}",
+            f"{signal['longest_gap']:.4g}",
+            counted(len(signal["absent_from"]), "shot") if signal["absent_from"] else "",
+        ]
+        for signal in summary["signals"]
+    ]
+    return Table("Signals", headings, rows, text_columns=2)

@@ -1,0 +1,1 @@
+"""Loading a trained model, predicting whole shots and streaming."""

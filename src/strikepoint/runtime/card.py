@@ -1,0 +1,50 @@
+"""The JSON file by which a model folder describes itself."""
+
+from pathlib import Path
+
+from strikepoint.conditioning.learned import BandWidths, Scaling
+from strikepoint.errors import InputError
+from strikepoint.models.registry import Design
+from strikepoint.settings import Settings, read_versioned
+from strikepoint.shots.splits import Split
+from strikepoint.tasks.task import Task
+
+FORMAT_VERSION = 1
+CARD = "model.json"
+WEIGHTS = "weights.safetensors"
+
+
+class TrainingRecord(Settings):
+    release: str
+    data: str
+    """Whether the shots were simulated or real."""
+    seed: int
+    steps: int
+    seconds: float
+    validation_mse: float
+    """Standardised, of the weights that were kept."""
+    history: tuple[tuple[int, float], ...]
+    """The validation loss by training step."""
+    ridge_penalty: float
+    fingerprints: dict[int, str]
+    """Of each shot that was trained or validated on."""
+
+
+class Card(Settings):
+    format_version: int = FORMAT_VERSION
+    design: Design
+    training: TrainingRecord
+    split: Split
+    band: BandWidths
+    task: Task
+    scaling: Scaling
+
+    @classmethod
+    def read(cls, folder: Path) -> "Card":
+        if not (folder / CARD).is_file():
+            cause = f"has no {CARD}, so it is not a model" if folder.exists() else "does not exist"
+            raise InputError(f"{folder} {cause}. Make a model with `strikepoint train`.")
+        return read_versioned(folder / CARD, cls, FORMAT_VERSION)
+
+    def write(self, folder: Path) -> None:
+        (folder / CARD).write_text(self.model_dump_json(indent=1), encoding="utf-8")

@@ -1,0 +1,95 @@
+"""A trained model, loaded from its folder alone."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import xarray as xr
+
+from strikepoint.atomic import new_folder
+from strikepoint.errors import InputError, concerning
+from strikepoint.runtime.card import Card
+from strikepoint.runtime.prediction import as_dataset, report_inputs
+from strikepoint.runtime.predictor import Predictor, run_shot
+from strikepoint.shots.alignment import align
+from strikepoint.shots.files import write_shot
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from strikepoint.runtime.pipeline import Pipeline
+
+
+class Model:
+    def __init__(self, path: Path, card: Card) -> None:
+        self.path = path
+        self.card = card
+
+    def __repr__(self) -> str:
+        return f"<{self.card.design.name} model of {self.card.task.target.name} in {self.path}>"
+
+    @cached_property
+    def networks(self) -> "dict[str, nn.Module]":
+        """The bare PyTorch network and its floors, by name."""
+        from strikepoint.runtime.pipeline import load_networks
+
+        return load_networks(self.card, self.path)
+
+    @cached_property
+    def pipeline(self) -> "Pipeline":
+        import torch
+
+        from strikepoint.runtime.pipeline import Pipeline
+
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        return Pipeline(self.card, self.networks[self.card.design.name]).to(device)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return self.pipeline
+
+    def predict(self, shot: xr.Dataset) -> xr.Dataset:
+        """The target with its band and status at each time of `shot`, from the inputs up to that time.
+
+        A shot that is not on an even clock at the model's rate is aligned to one first.
+        """
+        if not isinstance(shot, xr.Dataset):
+            raise InputError(f"predict takes an xarray.Dataset, not a {type(shot).__name__}.")
+        task = self.card.task
+        shot = align(shot, task.rate, keep_even_clock=True)
+        readings = task.inputs_of(shot)
+        output = run_shot(self.predictor, readings)
+        report_inputs(self.card, shot, readings, output.health)
+        return as_dataset(self.card, shot, output)
+
+    def predict_files(
+        self,
+        sources: str | Path | Sequence[str | Path],
+        out: str | Path,
+        *,
+        signals: str | Path | None = None,
+    ) -> list[int]:
+        """Write `<shot>.nc` into the new folder `out` for each shot of `sources`, and return their numbers."""
+        from strikepoint.sources import read_shots
+
+        numbers = []
+        with new_folder(Path(out)) as folder:
+            for shot in read_shots(sources, rate=self.card.task.rate, signals=signals):
+                numbers.append(int(shot.attrs["shot"]))
+                with concerning(shot.encoding.get("source", f"shot {numbers[-1]}")):
+                    write_shot(self.predict(shot), folder / f"{numbers[-1]}.nc")
+        return numbers
+
+
+def load(path: str | Path, *, refresh: int | None = None) -> Model:
+    """Open a model folder. `refresh` changes the steps between a window model's passes."""
+    card = Card.read(Path(path))
+    if refresh is not None:
+        if refresh < 1:
+            raise InputError(f"refresh is a number of steps, so it cannot be {refresh}. Give 1 or more.")
+        recipe = card.design.recipe.model_copy(update={"refresh": refresh})
+        card = card.model_copy(update={"design": card.design.model_copy(update={"recipe": recipe})})
+    model = Model(Path(path).absolute(), card)
+    model.predictor  # noqa: B018 (a damaged folder fails here, not in the middle of a shot)
+    return model

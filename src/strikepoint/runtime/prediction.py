@@ -1,0 +1,74 @@
+"""A predictor's output as the user meets it: a labelled Dataset, and notices about the inputs."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from strikepoint.conditioning.status import Health, Status
+from strikepoint.errors import listing, notices
+from strikepoint.runtime.card import Card
+from strikepoint.runtime.predictor import Output
+from strikepoint.shots.signals import time_axis
+from strikepoint.tasks.task import Array
+
+# A slip of one unit prefix is a factor of 1,000, less the spread between shots.
+_UNIT_SLIP = 200
+# Single rejected samples are common, and `status` marks them.
+_SHARE_WORTH_A_NOTICE = 0.01
+_FAULTS = {
+    Health.WILD: "far outside the training range, and treated as missing there (is the unit right?)",
+    Health.STUCK: "stuck, and treated as missing there",
+    Health.ZERO: "zero as they never were in training, and treated as missing there",
+    Health.UNUSUAL: "outside the training range",
+}
+
+
+def as_dataset(card: Card, shot: xr.Dataset, output: Output) -> xr.Dataset:
+    target = card.task.target
+    dimensions = ("time", target.axis.name) if target.axis else ("time",)
+    unit = {"units": target.unit} if target.unit else {}
+    variables = {
+        target.name + suffix: xr.Variable(
+            dimensions, values if target.axis else values[:, 0], {"description": description, **unit}
+        )
+        for suffix, values, description in [
+            ("", output.value, "prediction"),
+            ("_lower", output.lower, "lower edge of the 90% band"),
+            ("_upper", output.upper, "upper edge of the 90% band"),
+        ]
+    }
+    flags = {
+        "flag_masks": np.array([flag.value for flag in Status], np.uint8),
+        "flag_meanings": " ".join(str(flag.name).lower() for flag in Status),
+    }
+    variables["status"] = xr.Variable("time", output.status, flags)
+    coordinates = {
+        "time": time_axis(shot["time"].to_numpy()),
+        **(target.axis.coordinates() if target.axis else {}),
+    }
+    attributes = {key: shot.attrs[key] for key in ("shot", "simulated") if key in shot.attrs}
+    return xr.Dataset(
+        variables, coordinates, {**attributes, "model": card.design.name, "trained_on": card.training.data}
+    )
+
+
+def report_inputs(card: Card, shot: xr.Dataset, readings: Array, health: NDArray[Any]) -> None:
+    """Name the inputs that are absent, rejected or likely to be in another unit."""
+    channels = np.array(card.task.channels)
+    peaks = np.fmax.reduce(np.abs(readings))
+    usual_peaks = np.array([habits.smallest_peak if habits else 0 for habits in card.scaling.channels])
+    absent = [signal.name for signal in card.task.inputs if signal.name not in shot.data_vars]
+    findings = {
+        "absent, and treated as missing": absent,
+        "hundreds of times smaller than in any training shot (is the unit right?)": list(
+            channels[(peaks > 0) & (peaks < usual_peaks / _UNIT_SLIP)]
+        ),
+    }
+    for fault, wording in _FAULTS.items():
+        findings[wording] = list(channels[(health == fault).mean(axis=0) >= _SHARE_WORTH_A_NOTICE])
+    subject = f"Shot {shot.attrs['shot']}" if "shot" in shot.attrs else "This shot"
+    for wording, names in findings.items():
+        if names:
+            notices.warning("%s has inputs that are %s: %s", subject, wording, listing(names))

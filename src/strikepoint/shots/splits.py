@@ -1,0 +1,42 @@
+"""Splits by shot: seeded, so that the same shots and seed always give the same parts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from strikepoint.errors import InputError
+from strikepoint.settings import Settings
+
+DEFAULT_SHARES = (0.7, 0.15, 0.15)
+
+
+class Split(Settings):
+    train: tuple[int, ...]
+    validation: tuple[int, ...]
+    test: tuple[int, ...]
+
+
+def split_shots(shots: Sequence[int], shares: Sequence[float] = DEFAULT_SHARES, seed: int = 0) -> Split:
+    """Deal shots out in the given proportions, at least one to each part whose share is not zero."""
+    weights = np.array(shares, float)
+    if len(weights) != 3 or not np.isfinite(weights).all() or min(weights[:2]) <= 0 or weights[2] < 0:
+        raise InputError("--split takes TRAIN,VAL,TEST, such as 0.7,0.15,0.15 or 64,3,10. Only TEST may be 0.")
+    total = weights.sum()
+    if not (np.isclose(total, 1, atol=0.011) or np.isclose(total, 100) or np.isclose(total, len(shots))):
+        raise InputError(
+            f"--split adds up to {total:g}. Give fractions of 1, percentages, or counts of all {len(shots)} shots."
+        )
+    least = (weights > 0).astype(int)
+    if len(shots) < least.sum():
+        way_out = ", or keep no test shot with --split 0.5,0.5,0" if len(shots) == 2 else ""
+        raise InputError(
+            f"too few shots to split: {len(shots)} can be used, and each of {least.sum()} parts needs one. "
+            f"Import more shots{way_out}."
+        )
+    exact = weights / total * len(shots)
+    counts = least.copy()
+    for _ in range(len(shots) - least.sum()):
+        counts[np.argmax(np.where(least, exact - counts, -np.inf))] += 1
+    dealt = np.split(np.random.default_rng(seed).permutation(sorted(shots)), np.cumsum(counts)[:2])
+    train, validation, test = (tuple(sorted(part.tolist())) for part in dealt)
+    return Split(train=train, validation=validation, test=test)

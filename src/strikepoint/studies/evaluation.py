@@ -1,0 +1,103 @@
+"""`evaluate`: a model beside its floors, on shots that it has never seen."""
+
+import math
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from strikepoint.errors import InputError, concerning, listing, notices
+from strikepoint.metrics import similarity, spectra
+from strikepoint.models.windowed import as_causal
+from strikepoint.progress import track
+from strikepoint.runtime.model import Model, load
+from strikepoint.runtime.prediction import report_inputs
+from strikepoint.shots.alignment import align
+from strikepoint.shots.dataset import Dataset, open_dataset
+from strikepoint.studies.scoring import DATA_RANGE, Protocol, ShotTallies, Tally, score_shot
+
+
+def unseen_shots(model: Model, dataset: Dataset) -> list[int]:
+    """The shots with the target that were neither trained nor validated on, under any number."""
+    seen, target = model.card.training.fingerprints, model.card.task.target.name
+    if not (labelled := dataset.shots_with(target)):
+        raise InputError(f"{dataset.path} has no value of '{target}' to score against. `predict` needs none.")
+    copies = set(seen.values())
+    shots = [shot for shot in labelled if shot not in seen and dataset.records[shot].fingerprint not in copies]
+    if not shots:
+        raise InputError(
+            f"{dataset.path} has only shots that {model.path} was trained or validated on, by their numbers or "
+            "contents. Evaluate on other shots, or train with a --split that keeps some for testing."
+        )
+    return shots
+
+
+def evaluate(model: str | Path | Model, dataset: str | Path | Dataset) -> dict[str, Any]:
+    """Scores per shot and overall, in plain values; None stands for a score that is undefined."""
+    model = model if isinstance(model, Model) else load(model)
+    dataset, card, task = open_dataset(dataset), model.card, model.card.task
+    shots = unseen_shots(model, dataset)
+    pipeline, device = model.pipeline, model.pipeline.votes.device
+    networks = {
+        name: as_causal(network, len(task.channels), task.target.width, card.design.recipe).to(device)
+        for name, network in model.networks.items()
+    }
+    protocol = Protocol.of(pipeline.network)
+    tallies: dict[str, dict[int, ShotTallies]] = defaultdict(dict)
+    for number in track(shots, "Scoring shots"):
+        stored = dataset[number]
+        with concerning(dataset.file(number)):
+            shot = align(stored, task.rate, keep_even_clock=True)
+            readings, labels = task.inputs_of(shot), card.scaling.standardise_target(task.labels_of(shot))
+        if np.isnan(labels).all():
+            continue
+        inputs, health = pipeline.sensors.whole_shot(torch.from_numpy(readings).to(device))
+        report_inputs(card, shot, readings, health.cpu().numpy())
+        for name, network in networks.items():
+            tallies[name][number] = score_shot(network, inputs, labels, protocol)
+    scored = list(tallies[card.design.name])
+    if not scored:
+        raise InputError(f"{dataset.path}: '{task.target.name}' is never measured in an unseen shot. Add some.")
+    if len(scored) < len(shots):
+        notices.warning("Not scored, as they have no label: shots %s", listing(sorted({*shots} - {*scored})))
+
+    def table(numbers: list[int]) -> dict[str, Any]:
+        deviation = card.scaling.target_deviation
+        return {name: _summary([by_shot[n] for n in numbers], deviation) for name, by_shot in tallies.items()}
+
+    return {
+        "model": card.design.name,
+        "task": task.kind,
+        "target": task.target.name,
+        "unit": task.target.unit,
+        "data": dataset.origin(scored),
+        "shots": scored,
+        "method": {
+            "target_mean": card.scaling.target_mean,
+            "target_deviation": card.scaling.target_deviation,
+            "window": protocol.window,
+            "window_stride": protocol.window,
+            "newest_step_stride": protocol.refresh,
+            "data_range": DATA_RANGE,
+            "ssim_block": similarity.BLOCK,
+            "stft_frame": spectra.FRAME,
+            "stft_hop": int(spectra.FRAME * spectra.HOP_SHARE),
+            "stft_epsilon": spectra.EPSILON * DATA_RANGE**2,
+        },
+        "scores": table(scored),
+        "per_shot": {str(number): table([number]) for number in scored},
+    }
+
+
+def _summary(shots: list[ShotTallies], deviation: float) -> dict[str, dict[str, float | None]]:
+    summary = {}
+    for view, tallies in zip(ShotTallies._fields, zip(*shots, strict=True), strict=True):
+        scores = Tally.joined(list(tallies)).means()
+        scores |= {
+            "rmse_in_unit": deviation * math.sqrt(scores["mse"]),
+            "mae_in_unit": deviation * scores["mae"],
+        }
+        summary[view] = {name: score if math.isfinite(score) else None for name, score in scores.items()}
+    return summary

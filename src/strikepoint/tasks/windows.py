@@ -1,0 +1,97 @@
+"""Windows cut on the fly from shots that wait on disk, so that memory does not grow with the dataset."""
+
+import tempfile
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from strikepoint.tasks.task import Array
+
+
+class Example(NamedTuple):
+    inputs: Array
+    labels: Array
+
+
+class _Rows:
+    """A growing float32 table in a nameless file, which the system removes however the program ends."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by the store)
+
+    def write(self, row: int, values: Array) -> None:
+        self.file.seek(4 * self.width * row)
+        self.file.write(np.ascontiguousarray(values, np.float32).data)
+
+    def read(self, row: int, into: Array) -> None:
+        self.file.seek(4 * self.width * row)
+        self.file.readinto(into.data)
+
+
+class ShotStore:
+    """The inputs and labels of some shots, each [time, channels]."""
+
+    def __init__(self, inputs: int, targets: int) -> None:
+        self.inputs, self.targets = inputs, targets
+        self._tables = _Rows(inputs), _Rows(targets)
+        self._starts = [0]
+        self._labelled: list[NDArray[np.int32]] = []
+
+    def close(self) -> None:
+        for table in self._tables:
+            table.file.close()
+
+    def __len__(self) -> int:
+        return len(self._labelled)
+
+    @property
+    def has_labels(self) -> bool:
+        return any(len(steps) for steps in self._labelled)
+
+    def append(self, example: Example) -> None:
+        self._labelled.append(np.flatnonzero(np.isfinite(example.labels).any(axis=1)).astype(np.int32))
+        self._starts.append(self._starts[-1] + len(example.inputs))
+        self[len(self) - 1] = example
+
+    def __setitem__(self, shot: int, example: Example) -> None:
+        """Replace a shot's values by as many others, with labels at the same steps."""
+        for table, values in zip(self._tables, example, strict=True):
+            table.write(self._starts[shot], values)
+
+    def __getitem__(self, shot: int) -> Example:
+        steps = self._starts[shot + 1] - self._starts[shot]
+        inputs, labels = self.cut([(shot, steps)], steps)
+        return Example(inputs[0], labels[0])
+
+    def __iter__(self) -> Iterator[Example]:
+        return (self[shot] for shot in range(len(self)))
+
+    def labelled_steps(self, shares: NDArray[np.float64]) -> list[tuple[int, int]]:
+        """The (shot, step) that lies at each share, from 0 up to 1, of the way through all labelled steps."""
+        totals = np.cumsum([0] + [len(steps) for steps in self._labelled])
+        ranks = (shares * totals[-1]).astype(int)
+        shots = np.searchsorted(totals, ranks, side="right") - 1
+        return [
+            (shot, int(self._labelled[shot][rank]))
+            for shot, rank in zip(shots.tolist(), ranks - totals[shots], strict=True)
+        ]
+
+    def cut(self, stops: list[tuple[int, int]], length: int) -> Example:
+        """The `length` steps before each (shot, stop), as [windows, time, channels]; NaN outside the shot."""
+        parts = [np.empty((len(stops), length, table.width), np.float32) for table in self._tables]
+        for window, (shot, stop) in enumerate(stops):
+            start = stop - length
+            first = max(0, -start)
+            last = min(length, self._starts[shot + 1] - self._starts[shot] - start)
+            for table, part in zip(self._tables, parts, strict=True):
+                part[window, :first] = part[window, last:] = np.nan
+                table.read(self._starts[shot] + start + first, part[window, first:last])
+        return Example(*parts)
+
+    def draw(self, generator: np.random.Generator, count: int, length: int) -> Example:
+        """Windows that end on labelled steps, all of which are equally likely."""
+        ends = self.labelled_steps(generator.random(count))
+        return self.cut([(shot, step + 1) for shot, step in ends], length)

@@ -1,0 +1,94 @@
+"""`ridge` and `mean` in closed form, from sums over shots."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from strikepoint.conditioning.holding import forward_fill
+from strikepoint.models.linear import Linear
+from strikepoint.tasks.windows import Example, ShotStore
+
+Matrix = NDArray[np.float64]
+
+PENALTIES = np.logspace(-8, 3, 23)
+"""Per labelled step, on standardised inputs."""
+FOLDS = 8
+
+
+class Floors(NamedTuple):
+    ridge: Linear
+    mean: Linear
+    penalty: float
+
+
+def _design_matrix(example: Example) -> Matrix:
+    inputs = torch.from_numpy(example.inputs)[None]
+    filled = forward_fill(inputs, torch.zeros_like(inputs[:, :1]))[0][0].numpy()
+    return np.column_stack([np.ones(len(filled)), filled])
+
+
+def _groups_with_equal_gaps(shots: Iterable[Example], targets: int) -> list[NDArray[np.intp]]:
+    """Targets whose labels are missing at the same steps share their sums of input products."""
+    group = np.zeros(targets, np.intp)
+    for _, labels in shots:
+        numbers: dict[tuple[int, bytes], int] = {}
+        patterns = np.packbits(np.isnan(labels), axis=0).T
+        keys = zip(group.tolist(), map(bytes, patterns), strict=True)
+        group = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+    return [np.flatnonzero(group == number) for number in range(group.max() + 1)]
+
+
+def _solve(products: Matrix, crosses: Matrix, penalties: Matrix) -> Matrix:
+    """[penalties, 1 + inputs, targets]: the intercept, which is not penalised, and then the weights."""
+    count = max(products[0, 0], 1)
+    input_mean, target_mean = products[1:, 0] / count, crosses[0] / count
+    spectrum, basis = np.linalg.eigh(products[1:, 1:] / count - np.outer(input_mean, input_mean))
+    rotated = basis.T @ (crosses[1:] / count - np.outer(input_mean, target_mean))
+    weights = basis @ (rotated / (np.maximum(spectrum, 0)[:, None] + penalties[:, None, None]))
+    return np.concatenate([(target_mean - input_mean @ weights)[:, None], weights], axis=1)
+
+
+def _network(coefficients: Matrix) -> Linear:
+    network = Linear(len(coefficients) - 1, coefficients.shape[1])
+    values = torch.from_numpy(coefficients)
+    network.map.load_state_dict({"bias": values[0], "weight": values[1:].T})
+    return network
+
+
+def fit_floors(training: ShotStore, validation: ShotStore) -> Floors:
+    """Fit on the training shots, with the penalty that does best on whole shots left out of the fit.
+
+    Those are each fold of the training shots in turn, and the validation shots.
+    """
+    groups = _groups_with_equal_gaps((shot for store in (training, validation) for shot in store), training.targets)
+    folds, size = min(FOLDS, len(training)), training.inputs + 1
+    products = np.zeros((len(groups), folds + 1, size, size))
+    crosses = np.zeros((folds + 1, size, training.targets))
+    for store in (training, validation):
+        for index, example in enumerate(store):
+            fold = index % folds if store is training else folds
+            design = _design_matrix(example)
+            crosses[fold] += design.T @ np.nan_to_num(example.labels)
+            for sums, members in zip(products, groups, strict=True):
+                rows = design[np.isfinite(example.labels[:, members[0]])]
+                sums[fold] += rows.T @ rows
+
+    errors = np.zeros(len(PENALTIES))
+    fits = np.zeros((len(PENALTIES), size, training.targets))
+    means = np.zeros((size, training.targets))
+    for sums, members in zip(products, groups, strict=True):
+        cross = crosses[:, :, members]
+        all_products, all_crosses = sums[:folds].sum(axis=0), cross[:folds].sum(axis=0)
+        fits[:, :, members] = _solve(all_products, all_crosses, PENALTIES)
+        means[0, members] = all_crosses[0] / max(all_products[0, 0], 1)
+        for fold in range(folds + 1):
+            fit = fits[:, :, members]
+            if fold < folds:
+                fit = _solve(all_products - sums[fold], all_crosses - cross[fold], PENALTIES)
+            # The squared error, less the labels' own squares, which no penalty changes.
+            errors += (fit * (sums[fold] @ fit - 2 * cross[fold])).sum(axis=(1, 2))
+    best = int(errors.argmin())
+    return Floors(_network(fits[best]), _network(means), float(PENALTIES[best]))

@@ -1,0 +1,91 @@
+"""One training from start to model folder."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from strikepoint.atomic import new_folder
+from strikepoint.models.registry import Design
+from strikepoint.models.windowed import as_causal
+from strikepoint.runtime.card import Card, TrainingRecord
+from strikepoint.runtime.pipeline import save_networks
+from strikepoint.shots.dataset import Dataset
+from strikepoint.shots.splits import Split
+from strikepoint.tasks.task import Task
+from strikepoint.training.budget import Budget
+from strikepoint.training.floors import fit_floors
+from strikepoint.training.preparation import Prepared, prepare
+from strikepoint.training.resuming import checkpoint_for
+from strikepoint.training.validation import Validation
+
+
+@dataclass(frozen=True)
+class Job:
+    dataset: Dataset
+    task: Task
+    split: Split
+    design: Design
+    seed: int
+    budget: Budget
+
+    @property
+    def fingerprints(self) -> dict[int, str]:
+        return {shot: self.dataset.records[shot].fingerprint for shot in self.split.train + self.split.validation}
+
+    def run(self, out: Path) -> None:
+        identity = self.fingerprints, self.task, self.split, self.design, self.seed
+        with (
+            torch.random.fork_rng(devices=[]),
+            prepare(self.dataset, self.task, self.split) as data,
+            checkpoint_for(out, repr((*identity, self.budget.steps, self.budget.seconds))) as checkpoint,
+        ):
+            card, networks = self._learn(data, checkpoint)
+            with new_folder(out) as folder:
+                save_networks(networks, folder)
+                card.write(folder)
+
+    def _learn(self, data: Prepared, checkpoint: Path) -> tuple[Card, dict[str, nn.Module]]:
+        recipe, widths = self.design.recipe, (data.training.inputs, data.training.targets)
+        floors = fit_floors(data.training, data.validation)
+        networks: dict[str, nn.Module] = {"ridge": floors.ridge, "mean": floors.mean}
+        solved = self.design.name in networks
+        if not solved:
+            torch.manual_seed(self.seed)
+            networks[self.design.name] = self.design.build(*widths)
+        network = as_causal(networks[self.design.name], *widths, recipe)
+        validation = Validation(data.validation, network, recipe)
+        if solved:
+            steps, history, score = 0, [], validation.score()
+        else:
+            from strikepoint.training.fitting import fit
+            from strikepoint.training.learner import Learner
+
+            if isinstance(prior := getattr(networks[self.design.name], "prior", None), torch.Tensor):
+                prior.copy_(floors.mean.map.bias.detach())
+            learner = Learner(validation, data, self.budget, self.seed)
+            fit(learner, checkpoint)
+            steps, history, score = learner.steps_done, learner.history, learner.best_score
+        band = validation.band()
+        record = TrainingRecord(
+            release=version("strikepoint"),
+            data=self.dataset.origin(self.fingerprints),
+            seed=self.seed,
+            steps=steps,
+            seconds=self.budget.spent,
+            validation_mse=score.mse,
+            history=tuple(history),
+            ridge_penalty=floors.penalty,
+            fingerprints=self.fingerprints,
+        )
+        card = Card(
+            design=self.design,
+            training=record,
+            split=self.split,
+            band=band,
+            task=self.task,
+            scaling=data.scaling,
+        )
+        return card, networks

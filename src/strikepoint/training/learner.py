@@ -1,0 +1,105 @@
+"""One training step and its schedule, as a Lightning module."""
+
+import copy
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from torch import Tensor
+
+from strikepoint.models.windowed import Windowed
+from strikepoint.training.budget import Budget
+from strikepoint.training.losses import objective
+from strikepoint.training.perturbation import perturb
+from strikepoint.training.preparation import Prepared
+from strikepoint.training.validation import Score, Validation
+
+# Dense at the start, where a dataset of very few shots has its best weights.
+VALIDATE_AT = (0.01, 0.02, 0.05, *(tenth / 10 for tenth in range(1, 10)))
+MOST_TIME_VALIDATING = 0.1
+
+
+class Learner(lightning.LightningModule):
+    """Each step's randomness follows from the seed and the step's number, so a resumed run repeats exactly."""
+
+    def __init__(self, validation: Validation, data: Prepared, budget: Budget, seed: int) -> None:
+        super().__init__()
+        self.validation, self.data, self.budget, self.seed = validation, data, budget, seed
+        self.network, self.recipe = validation.network, validation.recipe
+        self.steps_done = 0
+        self.progress = 0.0
+        self.history: list[tuple[int, float]] = []
+        self.best_score = Score(np.inf, np.inf)
+        self.best_weights: dict[str, Tensor] = {}
+        self._seconds_validating = 0.0
+        self._resumed_at: float | None = None
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        parameters = self.network.parameters()
+        return torch.optim.AdamW(parameters, weight_decay=self.recipe.weight_decay, fused=True)
+
+    def train_dataloader(self) -> Iterator[tuple[Tensor, Tensor, int]]:
+        step = self.steps_done
+        while True:
+            generator = np.random.default_rng([self.seed, self.global_rank, step])
+            inputs, labels = self.data.training.draw(generator, self.recipe.batch, self.recipe.window)
+            yield torch.from_numpy(inputs), torch.from_numpy(labels), int(generator.integers(2**63))
+            step += 1
+
+    def training_step(self, batch: tuple[Tensor, Tensor, int], _: int) -> Tensor:
+        inputs, labels, step_seed = batch
+        torch.manual_seed(step_seed)
+        for group in self.trainer.optimizers[0].param_groups:
+            group["lr"] = self.recipe.rate_at(self.progress)
+        if self.recipe.perturbs(self.progress):
+            inputs = perturb(inputs, self.recipe)
+        bare = self.network.network if isinstance(self.network, Windowed) else self.network
+        return objective(bare(inputs), labels, self.recipe, self.progress)
+
+    def on_train_start(self) -> None:
+        if self._resumed_at is None:
+            self._validate()
+            self.budget.start_schedule()
+        else:
+            self.budget.resume(self._resumed_at)
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.steps_done += 1
+        before, self.progress = self.progress, max(self.progress, self.budget.progress(self.steps_done))
+        due = any(before < mark <= self.progress for mark in VALIDATE_AT)
+        affordable = self.budget.steps or self._seconds_validating < MOST_TIME_VALIDATING * self.budget.spent
+        if self.progress >= 1 or (due and affordable):
+            self._validate()
+        self.trainer.should_stop = self.progress >= 1
+
+    def _validate(self) -> None:
+        started = time.monotonic()
+        score = self.validation.score()
+        self.network.train()
+        if np.isfinite(score.loss):
+            self.history.append((self.steps_done, score.loss))
+        # Untrained weights are scored for the record, but never kept.
+        if self.steps_done and score.loss < self.best_score.loss:
+            self.best_score, self.best_weights = score, copy.deepcopy(self.network.state_dict())
+        seconds = time.monotonic() - started
+        self._seconds_validating += seconds
+        # Timings vary, so a quarter more is kept back than the last validation and the band should need.
+        self.budget.reserve = 1.25 * seconds * (1 + self.validation.calibration_cost)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["learner"] = {
+            "position": (self.steps_done, self.progress, self._seconds_validating),
+            "clock": (self.budget.spent, self.budget.reserve, self.budget.schedule_start),
+            "history": self.history,
+            "best": (tuple(self.best_score), self.best_weights),
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        saved = checkpoint["learner"]
+        self.steps_done, self.progress, self._seconds_validating = saved["position"]
+        self._resumed_at, self.budget.reserve, self.budget.schedule_start = saved["clock"]
+        self.history = saved["history"]
+        self.best_score, self.best_weights = Score(*saved["best"][0]), saved["best"][1]

@@ -1,0 +1,37 @@
+"""Losses over [batch, time, targets], in float32 under any precision. NaN labels take no part."""
+
+import torch
+from torch import Tensor
+
+from strikepoint.models.recipe import Recipe
+
+
+def _mean_where(values: Tensor, counted: Tensor) -> Tensor:
+    return (values * counted).sum() / counted.expand_as(values).sum().clamp(min=1)
+
+
+def squared_error(prediction: Tensor, labels: Tensor) -> Tensor:
+    return _mean_where((prediction.float() - labels.nan_to_num()).square(), ~labels.isnan())
+
+
+def _log_magnitude(series: Tensor, frame: int, epsilon: float) -> Tensor:
+    frames = series.unfold(-1, frame, frame // 4) * torch.hann_window(frame, device=series.device)
+    # The gradient of a complex magnitude is zero at zero, where that of a square root is infinite.
+    return torch.log(torch.fft.rfft(frames).abs() + epsilon)
+
+
+def spectral_error(prediction: Tensor, labels: Tensor, recipe: Recipe) -> Tensor:
+    """SafeDivertor's multi-scale STFT loss, over the frames that have every label."""
+    predicted, measured = (values.float().transpose(1, 2).contiguous() for values in (prediction, labels))
+    known, measured = ~measured.isnan(), measured.nan_to_num()
+    total = predicted.new_zeros(())
+    for frame in recipe.spectral_frames:
+        ours, theirs = (_log_magnitude(series, frame, recipe.spectral_epsilon) for series in (predicted, measured))
+        complete = known.unfold(-1, frame, frame // 4).all(dim=-1)
+        total = total + _mean_where((ours - theirs).abs().mean(dim=-1), complete)
+    return recipe.spectral_weight * total
+
+
+def objective(prediction: Tensor, labels: Tensor, recipe: Recipe, progress: float) -> Tensor:
+    loss = squared_error(prediction, labels)
+    return loss + spectral_error(prediction, labels, recipe) if recipe.matches_spectra(progress) else loss

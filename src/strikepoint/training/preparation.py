@@ -1,0 +1,52 @@
+"""Training and validation shots, standardised by the training shots alone."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from strikepoint.conditioning.habits import learn_scaling
+from strikepoint.conditioning.learned import Scaling
+from strikepoint.conditioning.sensors import Sensors
+from strikepoint.errors import InputError, concerning, listing, notices
+from strikepoint.progress import track
+from strikepoint.shots.dataset import Dataset
+from strikepoint.shots.splits import Split
+from strikepoint.tasks.task import Task
+from strikepoint.tasks.windows import Example, ShotStore
+
+
+@dataclass(frozen=True)
+class Prepared:
+    scaling: Scaling
+    training: ShotStore
+    validation: ShotStore
+
+
+@contextmanager
+def prepare(dataset: Dataset, task: Task, split: Split) -> Iterator[Prepared]:
+    widths = len(task.channels), task.target.width
+    with closing(ShotStore(*widths)) as training, closing(ShotStore(*widths)) as validation:
+        for number in track([*split.train, *split.validation], "Reading shots"):
+            shot = dataset[number]
+            with concerning(dataset.file(number)):
+                example = Example(task.inputs_of(shot), task.labels_of(shot))
+            (training if number in split.train else validation).append(example)
+        if not training.has_labels or not validation.has_labels:
+            raise InputError(
+                f"{dataset.path}: '{task.target.name}' is never measured in the training or in the validation "
+                "shots. Choose another --target or --split."
+            )
+        scaling = learn_scaling(training)
+        empty = [name for name, habits in zip(task.channels, scaling.channels, strict=True) if habits is None]
+        if empty == task.channels:
+            raise InputError(f"{dataset.path}: no input has a value in the training shots. Name other --inputs.")
+        if empty:
+            notices.warning("Ignored, as no training shot has a value of them: %s", listing(empty))
+        sensors = Sensors(scaling)
+        for store in (training, validation):
+            for index, (readings, labels) in enumerate(store):
+                inputs = sensors.whole_shot(torch.from_numpy(readings))[0].numpy()
+                store[index] = Example(inputs, scaling.standardise_target(labels))
+        yield Prepared(scaling, training, validation)

@@ -1,0 +1,80 @@
+"""A network's loss and band on the validation shots, at a cost that does not grow with the dataset."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from strikepoint.conditioning.band import calibrate_band
+from strikepoint.conditioning.learned import BandWidths
+from strikepoint.models.causal import CausalNetwork
+from strikepoint.models.recipe import Recipe
+from strikepoint.models.windowed import Windowed
+from strikepoint.tasks.windows import ShotStore
+from strikepoint.training.losses import objective, squared_error
+
+# A pass gives the band one step's errors, where it gives the loss a whole window's.
+CALIBRATION_PASSES_PER_WINDOW = 4
+_MOST_VALUES = 20_000_000
+
+
+class Score(NamedTuple):
+    loss: float
+    mse: float
+
+
+class Validation:
+    def __init__(self, shots: ShotStore, network: CausalNetwork, recipe: Recipe) -> None:
+        self.shots, self.network, self.recipe = shots, network, recipe
+
+    @property
+    def calibration_cost(self) -> float:
+        """The time that `band` takes, in calls of `score`."""
+        return CALIBRATION_PASSES_PER_WINDOW if isinstance(self.network, Windowed) else 3
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(next(self.network.parameters()).device)
+
+    def _evenly_placed(self, count: int) -> list[tuple[int, int]]:
+        return self.shots.labelled_steps((np.arange(count) + 0.5) / count)
+
+    def _whole_shots(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Level, spread and labels of the shots end to end, as a batch of one."""
+        pieces, values = [], 0
+        for inputs, labels in self.shots:
+            level, spread, _ = self.network.from_start(self._tensor(inputs)[None])
+            pieces.append((level, torch.ones_like(level) if spread is None else spread, self._tensor(labels)[None]))
+            values += (inputs.size + labels.size) * bool(np.isfinite(labels).any())
+            if values > _MOST_VALUES:
+                break
+        level, spread, truth = (torch.cat(field, dim=1) for field in zip(*pieces, strict=True))
+        return level, spread, truth
+
+    @torch.no_grad()
+    def score(self) -> Score:
+        """The loss is the last stage's throughout, so that all stages' weights are ranked alike."""
+        self.network.eval()
+        if isinstance(self.network, Windowed):
+            stops = [(shot, step + 1) for shot, step in self._evenly_placed(self.recipe.validation_windows)]
+            inputs, labels = map(self._tensor, self.shots.cut(stops, self.recipe.window))
+            level = self.network.passes(inputs)
+        else:
+            level, _, labels = self._whole_shots()
+        return Score(float(objective(level, labels, self.recipe, 1.0)), float(squared_error(level, labels)))
+
+    @torch.no_grad()
+    def band(self) -> BandWidths:
+        self.network.eval()
+        if isinstance(self.network, Windowed):
+            # Each pass is held for up to `refresh` steps, and the band has to cover that as well.
+            window, refresh = self.recipe.window, self.recipe.refresh
+            steps = self._evenly_placed(CALIBRATION_PASSES_PER_WINDOW * self.recipe.validation_windows)
+            stops = [(shot, max(1, step + 1 - index % refresh)) for index, (shot, step) in enumerate(steps)]
+            labels = self._tensor(self.shots.cut([(shot, stop + refresh - 1) for shot, stop in stops], refresh).labels)
+            inputs = self._tensor(self.shots.cut(stops, window).inputs)
+            level = self.network.passes(inputs, slice(-1, None)).expand_as(labels)
+            spread = torch.ones_like(level)
+        else:
+            level, spread, labels = self._whole_shots()
+        return calibrate_band(*(values.cpu().numpy() for values in (level, spread, labels)))
