@@ -12,11 +12,13 @@ from strikepoint.shots.holding import hold_ends
 from strikepoint.shots.signals import held_name, time_axis
 from strikepoint.shots.units import Floats
 
+Flags = NDArray[np.bool_]
+
 DEFAULT_RATE = 1000.0
 MOST_STEPS = 20_000_000
 MOST_VALUES = 1_000_000_000
-# IMAS marks an empty value with -9e40, and no measurement comes near that.
-LARGEST_VALUE = 1e38
+# IMAS marks an empty value with -9e40 and netCDF with 9.97e36, and no measurement comes near either.
+LARGEST_VALUE = 9e36
 
 
 def require_possible_rate(rate: float) -> None:
@@ -31,8 +33,8 @@ def align(raw: xr.Dataset, rate: float = DEFAULT_RATE, *, keep_even_clock: bool 
     signals that share one even clock of that rate keep it, and their gaps, exactly as they are.
     """
     require_possible_rate(rate)
-    clocks = find_clocks(raw)
-    signals = _timed_signals(raw, clocks)
+    clocks, marks = find_clocks(raw), _held_marks(raw)
+    signals = _timed_signals(raw, clocks, set(map(held_name, marks)))
     used = {variable.dims[0]: clocks[variable.dims[0]] for variable in signals.values()}
     first, *others = used.values()
     keep = keep_even_clock and not others and first.ticks_at(rate)
@@ -45,39 +47,52 @@ def align(raw: xr.Dataset, rate: float = DEFAULT_RATE, *, keep_even_clock: bool 
 
     variables, coordinates = {}, {"time": time_axis(times)}
     for name, variable in signals.items():
-        values = _with_nan_for_missing(variable.to_numpy())
-        held = raw.variables[held_name(name)].to_numpy() > 0 if held_name(name) in raw.coords else None
+        values, held = _with_nan_for_missing(variable.values), marks.get(name)
         if not keep:
             values, held = grids[variable.dims[0]].resample(values, held)
-        variables[name] = xr.Variable(("time", *variable.dims[1:]), values, variable.attrs)
+        variables[name] = xr.Variable(("time", *variable.dims[1:]), values, variable.attrs, fastpath=True)
         if held is not None and held.any():
-            coordinates[held_name(name)] = xr.Variable("time", held)
-        for axis in set(variable.dims[1:]) & set(raw.coords):
-            coordinates[str(axis)] = xr.Variable(
-                axis, raw.variables[axis].to_numpy(), raw.variables[axis].attrs
-            )
+            coordinates[held_name(name)] = xr.Variable("time", held, fastpath=True)
+        for axis in variable.dims[1:]:
+            if (labels := raw.variables.get(axis)) is not None and labels.dims == (axis,):
+                coordinates[str(axis)] = xr.Variable(axis, labels.values, labels.attrs)
     return xr.Dataset(variables, coordinates, raw.attrs)
 
 
-def _timed_signals(raw: xr.Dataset, clocks: dict[Hashable, Clock]) -> dict[str, xr.Variable]:
+def _held_marks(raw: xr.Dataset) -> dict[str, Flags]:
+    """Which samples are copies, for signals that were aligned before. A table has the marks as columns."""
+    marks = {}
+    for name in map(str, raw.data_vars):
+        if (mark := raw.variables.get(held_name(name))) is None:
+            continue
+        flags = mark.values
+        if flags.dtype != bool and not np.isin(flags, (0, 1)).all():
+            raise InputError(
+                f"the name '{held_name(name)}' is kept for marking where '{name}' is held. "
+                "Rename that signal with --signals."
+            )
+        marks[name] = flags.astype(bool)
+    return marks
+
+
+def _timed_signals(raw: xr.Dataset, clocks: dict[Hashable, Clock], marks: set[str]) -> dict[str, xr.Variable]:
     """Each numeric scalar or profile that has one clock, with time first."""
     signals, skipped = {}, []
-    clock_names = {clock.name for clock in clocks.values()}
+    not_signals = marks | {clock.name for clock in clocks.values()}
     for name in raw.data_vars:
+        if name in not_signals:
+            continue
         variable = raw.variables[name]
         timed = [dimension for dimension in variable.dims if dimension in clocks]
-        if not timed or name in clock_names:
-            continue
         if len(timed) == 1 and variable.ndim <= 2 and variable.size and variable.dtype.kind in "fiub":
             signals[str(name)] = variable if variable.dims[0] == timed[0] else variable.transpose()
         else:
-            skipped.append(name)
-    if skipped:
-        notices.warning(
-            "Left out, as neither a number nor a profile in time: %s", listing(sorted(map(str, skipped)))
-        )
+            skipped.append(str(name))
     if not signals:
-        raise InputError("there is no numeric signal beside the time axis. Check that it is the right file.")
+        others = f", only {listing(skipped)}" if skipped else ""
+        raise InputError(f"there is no numeric signal along its time axis{others}. Check that it is the right file.")
+    if skipped:
+        notices.warning("Left out, as neither a number nor a profile in time: %s", listing(sorted(skipped)))
     return signals
 
 
@@ -94,9 +109,14 @@ def _grid_ticks(clocks: list[Clock], rate: float, channels: int) -> Floats:
 
 
 def _with_nan_for_missing(values: NDArray[np.generic]) -> Floats:
-    numbers = np.asarray(values, np.float32 if values.dtype == np.float32 else np.float64)
+    numbers: Floats = np.asarray(values, np.float32 if values.dtype.char == "f" else np.float64)
     beyond = np.abs(numbers) > LARGEST_VALUE
     return np.where(beyond, np.nan, numbers) if beyond.any() else numbers
+
+
+def _empty_rows(columns: Floats) -> Flags:
+    missing = np.isnan(columns)
+    return missing[:, 0] if missing.shape[1] == 1 else np.asarray(missing.all(axis=1))
 
 
 class _Grid:
@@ -110,16 +130,16 @@ class _Grid:
         self.counts = np.diff(self.ends, prepend=0)
         self.filled = np.flatnonzero(self.counts)
 
-    def resample(self, values: Floats, held: NDArray[np.bool_] | None) -> tuple[Floats, NDArray[np.bool_]]:
+    def resample(self, values: Floats, held: Flags | None) -> tuple[Floats, Flags]:
         """Values on the grid, and which of its steps are held. `held` marks raw samples that are copies."""
         columns = values.reshape(len(values), -1)
         means = self._average(columns if held is None else np.where(held[:, None], np.nan, columns))
-        unmeasured = np.isnan(means).all(axis=1)
+        unmeasured = _empty_rows(means)
         if unmeasured.any():
             if held is not None:
                 means[unmeasured] = self._average(columns)[unmeasured]
-            self._hold(means, np.flatnonzero(~np.isnan(columns).all(axis=1)))
-            unmeasured &= ~np.isnan(means).all(axis=1)
+            self._hold(means, np.flatnonzero(~_empty_rows(columns)))
+            unmeasured &= ~_empty_rows(means)
         return means.reshape(-1, *values.shape[1:]), unmeasured
 
     def _average(self, columns: Floats) -> Floats:
@@ -138,9 +158,11 @@ class _Grid:
         return means
 
     def _hold(self, means: Floats, rows: NDArray[np.intp]) -> None:
-        empty = np.isnan(means).all(axis=1)
+        empty = _empty_rows(means)
         source = np.maximum.accumulate(np.where(empty, -1, np.arange(len(empty))))
         steps = np.flatnonzero(empty & (source >= 0))
+        if not steps.size:
+            return
         samples, sample_of_step = np.unique(np.searchsorted(rows, self.ends[steps]) - 1, return_inverse=True)
         ends = hold_ends(self.clock.seconds, rows, samples)[sample_of_step]
         slack = np.abs(ends) * self.clock.rounding + 1e-6 / self.rate

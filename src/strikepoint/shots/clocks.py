@@ -94,8 +94,7 @@ def _rounding(times: Floats) -> float:
     if single and times.dtype.itemsize > 4:
         with np.errstate(over="ignore"):
             single = all(
-                (np.abs(part - part.astype(np.float32)) <= 5e-9 * np.abs(part)).all()
-                for part in (times[:100], times)
+                (np.abs(part - part.astype(np.float32)) <= 5e-9 * np.abs(part)).all() for part in (times[:100], times)
             )
     return float(np.finfo(np.float32).eps if single else 4 * np.finfo(np.float64).eps)
 
@@ -109,8 +108,8 @@ def _require_distinct_times(name: str, times: Floats, rounding: float) -> None:
     # A fast clock repeats itself where its number type can no longer tell the samples apart.
     if not steps.size or np.median(steps) > 2 * rounding * np.abs(times).max():
         raise InputError(
-            f"the clock '{name}' repeats its times, first {times[repeats[0]]:g}. Give each time one row, with a "
-            "column for each channel; add a shot column if there are several shots; or save more digits."
+            f"the clock '{name}' repeats its times, first {times[repeats[0]]:g}. Give each time one row, "
+            "with a column for each channel; add a shot column for several shots; or save more digits."
         )
 
 
@@ -166,8 +165,8 @@ def _refuse_second_clock(raw: xr.Dataset, name: Hashable, signal: str) -> None:
         steps = np.diff(times[np.isfinite(times)])
         if steps.size and (steps > 0).all():
             raise InputError(
-                f"'{name}' looks like a second clock, for '{signal}'. Save each clock with its signals in a file "
-                "of its own or, if it is a signal, rename it with --signals."
+                f"'{name}' looks like a second clock, for '{signal}'. Save each clock with its signals in "
+                "a file of its own or, if it is a signal, rename it with --signals."
             )
 
 

@@ -1,10 +1,11 @@
 """One shot in one netCDF file, with any name allowed."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import xarray as xr
 
@@ -13,7 +14,7 @@ from strikepoint.errors import InputError
 _ESCAPED = "escaped_names"
 _CLASSIC_SIGNATURES = (b"CDF\x01", b"CDF\x02")
 _FORBIDDEN = re.compile(r"[/\x00-\x1f\x7f]|^[^\w\x80-\U0010ffff]| $")
-_NEEDS_ESCAPE = re.compile(rf"{_FORBIDDEN.pattern}|%|^_")
+_LONGEST_NAME = 255
 
 
 def _renamed(shot: xr.Dataset, rename: Callable[[str], str]) -> xr.Dataset:
@@ -21,18 +22,25 @@ def _renamed(shot: xr.Dataset, rename: Callable[[str], str]) -> xr.Dataset:
     return shot.rename({name: new for name, new in names.items() if new != name})
 
 
-def _escape(name: str, spaces: bool) -> str:
-    escaped = _NEEDS_ESCAPE.sub(lambda match: f"%{ord(match[0]):02X}", name)
-    # A name cannot start with the escape sign either.
-    return "_" * escaped.startswith("%") + (escaped.replace(" ", "%20") if spaces else escaped)
+def _needs_escape(name: str, listed: bool) -> bool:
+    # netCDF composes accents, and lists extra coordinates in one attribute, separated by spaces.
+    altered = not unicodedata.is_normalized("NFC", name) or (listed and name.split() != [name])
+    return altered or _FORBIDDEN.search(name) is not None
+
+
+def _escape(name: str, listed: bool) -> str:
+    if not _needs_escape(name, listed) and "%" not in name and not name.startswith("_"):
+        return name
+    escaped = quote(name, safe="")
+    return escaped if escaped[0].isalnum() else f"_{escaped}"
 
 
 def write_shot(shot: xr.Dataset, path: Path) -> None:
-    # netCDF lists extra coordinates in one attribute, separated by spaces.
     listed = {str(name) for name in shot.coords if name not in shot.dims}
-    names = map(str, (*shot.variables, *shot.dims))
-    if any(_FORBIDDEN.search(name) or (name in listed and " " in name) for name in names):
+    if any(_needs_escape(name, name in listed) for name in map(str, (*shot.variables, *shot.dims))):
         shot = _renamed(shot, lambda name: _escape(name, name in listed)).assign_attrs({_ESCAPED: 1})
+    if too_long := [name for name in map(str, shot.variables) if len(name.encode()) > _LONGEST_NAME]:
+        raise InputError(f"the name '{unquote(too_long[0])}' is too long for netCDF. Shorten it with --signals.")
     shot.to_netcdf(path, engine="netcdf4")
 
 
@@ -46,8 +54,7 @@ def reading_as(file_format: str) -> Iterator[None]:
     except Exception as error:  # Each codec and parser fails on damaged bytes with types of its own.
         cause = " ".join(str(getattr(error, "strerror", None) or error).split())
         raise InputError(
-            f"it cannot be read as {file_format} ({cause}). "
-            "It may be cut short or damaged: copy or export it again."
+            f"it cannot be read as {file_format} ({cause}). It may be cut short or damaged: copy or export it again."
         ) from error
 
 

@@ -65,6 +65,4 @@ def convert(values: Floats, source: str, target: str) -> Floats:
     if source == target or not source or not target:
         return values
     scale, offset = _scale_and_offset(source, target)
-    return (values.astype(np.float64) * scale + offset).astype(
-        values.dtype if values.dtype.kind == "f" else float
-    )
+    return (values.astype(np.float64) * scale + offset).astype(values.dtype if values.dtype.kind == "f" else float)

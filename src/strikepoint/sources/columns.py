@@ -12,10 +12,8 @@ from numpy.typing import NDArray
 
 from strikepoint.errors import InputError, notices
 from strikepoint.shots.clocks import is_clock_name
-from strikepoint.sources.names import split_header
+from strikepoint.sources.names import ROW, split_header
 
-# Headers are stripped, so no column can have this name.
-ROW = " row"
 _INDEX_NAME = re.compile(r"|#|index|idx|row|unnamed: \d+|level_\d+|__index_level_\d+__", re.IGNORECASE)
 
 
@@ -51,18 +49,14 @@ def dataset_of(columns: Iterable[Column]) -> xr.Dataset:
 
 def _add(variables: dict[str, xr.Variable], name: str, column: Column) -> None:
     dimensions = (ROW, f"{name}_channel")[: column.values.ndim]
-    variable = xr.Variable(
-        dimensions, column.values, {"units": column.unit} if column.unit else {}, fastpath=True
-    )
+    variable = xr.Variable(dimensions, column.values, {"units": column.unit} if column.unit else {}, fastpath=True)
     first = variables.setdefault(name, variable)
     if first is not variable and not _equal(first.to_numpy(), column.values):
         raise InputError(
-            f"two columns are named '{name}' and their values differ. Rename one or, if they are the times of "
-            "different signals, save each signal with its times in a file of its own."
+            f"two columns are named '{name}' and their values differ. Rename one or, if they are the times "
+            "of different signals, save each signal with its times in a file of its own."
         )
 
 
 def _equal(first: NDArray[Any], second: NDArray[Any]) -> bool:
-    return first.shape == second.shape and bool(
-        np.all((first == second) | (pd.isna(first) & pd.isna(second)))
-    )
+    return first.shape == second.shape and bool(np.all((first == second) | (pd.isna(first) & pd.isna(second))))

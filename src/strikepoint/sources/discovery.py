@@ -72,9 +72,7 @@ def _may_hold_shots(path: Path, signals: SignalFile, passed_over: list[Path]) ->
         except InputError:
             header = []  # A table that is a shot's is read later, and fails then with the same message.
         if is_events_header(header):
-            notices.warning(
-                "%s lists events and is not used. Pass it with --events to label the shots.", path
-            )
+            notices.warning("%s lists events and is not used. Pass it with --events to label the shots.", path)
             return False
         timed = any(is_clock_name(signals.new_name(split_header(cell)[0])) for cell in header)
         if not timed and path.suffix.lower() in _OFTEN_PROSE:

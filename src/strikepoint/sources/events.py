@@ -59,9 +59,7 @@ class Events:
                     )
                 time = given * SECONDS_IN[unit.lower()]
                 if repr(times.setdefault(shot, time)) != repr(time):
-                    raise InputError(
-                        f"shot {shot} is listed twice, with different times. Keep one of its rows."
-                    )
+                    raise InputError(f"shot {shot} is listed twice, with different times. Keep one of its rows.")
         return cls(path, times)
 
     def label(self, shot: xr.Dataset) -> None:
@@ -73,13 +71,11 @@ class Events:
         if not math.isnan(time) and not start <= time <= end + max(end - start, 1.0):
             raise InputError(
                 f"{self.path}: shot {number} disrupts at {time:g} s, but its record runs from {start:g} to "
-                f"{end:g} s. Give the time on the shot's clock, name the column disruption_time_ms if it is in "
-                "milliseconds, and leave it empty for a healthy shot."
+                f"{end:g} s. Give the time on the shot's clock, name the column disruption_time_ms if it is "
+                "in milliseconds, and leave it empty for a healthy shot."
             )
         if time > end:
-            notices.warning(
-                "The record of shot %s ends at %g s, before its disruption at %g s.", number, end, time
-            )
+            notices.warning("The record of shot %s ends at %g s, before its disruption at %g s.", number, end, time)
         shot.attrs.update(disruption_time=time, disruption_source="events")
 
     def report_unlisted(self, shots: list[int]) -> None:

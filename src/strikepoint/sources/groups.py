@@ -2,9 +2,11 @@
 
 from collections.abc import Hashable, Mapping
 from pathlib import PurePosixPath
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from strikepoint.errors import InputError, listing, notices
 from strikepoint.shots.clocks import is_clock_name
@@ -25,24 +27,21 @@ def flatten(groups: Mapping[str, xr.Dataset], wanted: Wanted) -> xr.Dataset:
         numbers = _shot_variables(group)
         shot_axes = {axis for variable in numbers.values() for axis in variable.dims}
         for given, variable in {**group.variables, **numbers}.items():
-            name = (
-                str(given)
-                if given in numbers and variable.dims in [(), (given,)]
-                else _prefixed(place, given)
-            )
+            name = str(given) if given in numbers and variable.dims in [(), (given,)] else _prefixed(place, given)
             if not wanted(name):
                 continue
             if len(set(variable.dims) - shot_axes) > 2 or len(set(variable.dims)) < variable.ndim:
                 images.append(name)
                 continue
             loaded = xr.Variable(
-                [axes[axis] for axis in variable.dims], variable.to_numpy(), signal_attributes(variable.attrs)
+                [axes[axis] for axis in variable.dims], _values(variable), signal_attributes(variable.attrs)
             )
             if given in group.coords or (place and str(given).lower() == "time"):
                 coordinates.append(name)
             elif place:
                 loaded.attrs.setdefault("source_group", "-".join(place))
-            if not variables.setdefault(name, loaded).equals(loaded):
+            first = variables.setdefault(name, loaded)
+            if first is not loaded and not np.array_equal(first.values, loaded.values):
                 raise InputError(f"its groups hold different variables named '{name}'. Rename one of them.")
     if images:
         notices.warning("Left out, as having more than one axis beside time: %s", listing(sorted(images)))
@@ -53,6 +52,15 @@ def flatten(groups: Mapping[str, xr.Dataset], wanted: Wanted) -> xr.Dataset:
     )
 
 
+def _values(variable: xr.Variable) -> NDArray[Any]:
+    """Text comes as bytes or in variable width, and leaves as plain strings."""
+    values = variable.to_numpy()
+    if values.dtype.kind not in "OST":
+        return values
+    texts = [item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in values.flat]
+    return np.array(texts, str).reshape(values.shape)
+
+
 def _prefixed(place: tuple[str, ...], name: Hashable) -> str:
     return "-".join([*place, str(name)])
 
@@ -61,9 +69,7 @@ def _shot_variables(group: xr.Dataset) -> dict[Hashable, xr.Variable]:
     """The variables that may number the shots, also where only an attribute or a bare dimension does."""
     stated = {name: value for name, value in shot_attributes(group.attrs).items() if is_shot_name(name)}
     found: dict[Hashable, xr.Variable] = {
-        name: variable
-        for name, variable in group.variables.items()
-        if is_shot_name(name) and variable.ndim < 2
+        name: variable for name, variable in group.variables.items() if is_shot_name(name) and variable.ndim < 2
     }
     if found:
         return found

@@ -51,11 +51,10 @@ def import_shots(
 
 
 class _Reading:
-    def __init__(
-        self, sources: Sources, rate: float, signals: str | Path | None, events: str | Path | None
-    ) -> None:
+    def __init__(self, sources: Sources, rate: float, signals: str | Path | None, events: str | Path | None) -> None:
         require_possible_rate(rate)
         self.rate = rate
+        self.spellings: dict[str, set[str]] = {}
         self.signals = SignalFile(signals)
         self.events = Events.read(Path(events)) if events else None
         given = [sources] if isinstance(sources, str | Path) else sources
@@ -124,4 +123,15 @@ class _Reading:
         shot.encoding["source"] = source
         if self.events:
             self.events.label(shot)
+        self._compare_spellings(set(map(str, shot.data_vars)))
         return shot
+
+    def _compare_spellings(self, names: set[str]) -> None:
+        for name in names:
+            earlier = self.spellings.setdefault(name.lower(), set())
+            if name not in earlier and earlier - names:
+                notices.warning(
+                    "%s are kept as different signals. If they are one, give them one name with --signals.",
+                    " and ".join(sorted(earlier | {name})),
+                )
+            earlier.add(name)

@@ -23,8 +23,8 @@ def joined(parts: dict[Path, xr.Dataset], shot: int) -> xr.Dataset:
         timed = [name for name in part.data_vars if part.variables[name].ndim]
         if shared := [name for name in timed if owners.setdefault(name, path) != path]:
             raise InputError(
-                f"{owners[shared[0]]} and {path} are both shot {shot} and both hold {listing(shared)}. Leave one "
-                "out or, if they are different shots, end each name with its number or add a shot column."
+                f"{owners[shared[0]]} and {path} are both shot {shot} and both hold {listing(shared)}. "
+                "Leave one out or, if they are different shots, end each name with its number."
             )
     users = Counter(axis for part in separate.values() for axis in {*part.dims, *part.data_vars})
     renamed = [_with_private_axes(part, users) for part in separate.values()]
@@ -40,9 +40,7 @@ def _on_private_clocks(part: xr.Dataset, place: int) -> xr.Dataset:
         private = f"time {place}.{count}"
         times = xr.Variable(private, part.variables[clock.name].to_numpy(), {"units": clock.unit or "s"})
         part = part.drop_vars([clock.name, axis], errors="ignore")
-        part = (part.rename_dims({axis: private}) if axis in part.dims else part).assign_coords(
-            {private: times}
-        )
+        part = (part.rename_dims({axis: private}) if axis in part.dims else part).assign_coords({private: times})
     return part
 
 

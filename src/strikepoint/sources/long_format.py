@@ -36,9 +36,9 @@ def widened(raw: xr.Dataset) -> xr.Dataset:
         changes, kinds = np.count_nonzero(entries[1:] != entries[:-1]), len(set(entries))
         if (values or name in labels) and changes > max(2 * kinds, len(entries) / 50):
             raise InputError(
-                f"the rows take turns between {listing(sorted(set(entries)), 4)} in the column '{name}', as if "
-                "each were a signal. If so, name that column signal and the numbers' column value; if not, "
-                "remove it."
+                f"the rows take turns between {listing(sorted(set(entries)), 4)} in the column '{name}', "
+                "as if each were a signal. If so, name that column signal and the numbers' column value; "
+                "if not, remove it."
             )
     return raw
 

@@ -12,6 +12,8 @@ Wanted = Callable[[str], bool]
 _SHOT_NAME = re.compile(r"(shot|pulse|discharge)[_\-. ]*(id|index|no\.?|nr\.?|num|number|#)?|shots", re.I)
 _BRACKETED = re.compile(r"(?P<name>.*?\S)(?P<gap>[\s_]*)(\[(?P<square>[^][]*)]|\((?P<round>.*)\))", re.S)
 NO_UNIT = ("", "-", "1", "#")
+# The dimension of a table's rows. Headers are stripped, so no column can have this name.
+ROW = " row"
 
 
 def everything(name: str) -> bool:

@@ -10,7 +10,8 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from strikepoint.errors import InputError, notices
-from strikepoint.sources.names import is_shot_name
+from strikepoint.shots.clocks import clock_names
+from strikepoint.sources.names import ROW, is_shot_name
 
 Selection = dict[Hashable, Any]
 _LAST_DIGITS = re.compile(r"(\d+)\D*$")
@@ -64,14 +65,11 @@ def stated_shots(raw: xr.Dataset) -> dict[int, Selection]:
     order = np.argsort(numbers, kind="stable")
     distinct, starts = np.unique(numbers[order], return_index=True)
     if len(distinct) > 1 and not str(name).lower().startswith("shot"):
-        notices.warning(
-            "'%s' is taken as the shot number. If it is a signal, rename it with --signals.", name
-        )
+        notices.warning("'%s' is taken as the shot number. If it is a signal, rename it with --signals.", name)
     # A dimension of shots disappears from each; rows of a table stay rows, however few.
     axis = variable.dims[0]
-    one_each = len(distinct) == len(numbers) and any(
-        other.ndim > 1 and axis in other.dims for other in raw.variables.values()
-    )
+    stacked = any(other.ndim > 1 and axis in other.dims for other in raw.variables.values())
+    one_each = stacked and len(distinct) == len(numbers) and axis != ROW
     return {
         int(number): {axis: rows[0] if one_each else rows}
         for number, rows in zip(distinct, np.split(order, starts[1:]), strict=False)
@@ -83,9 +81,18 @@ def cut_out(raw: xr.Dataset, selection: Selection) -> xr.Dataset:
     numbering = [
         name
         for name, variable in shot.variables.items()
-        if is_shot_name(name)
-        and variable.ndim < 2
-        and (variable.to_numpy() == variable.to_numpy().flat[:1]).all()
+        if is_shot_name(name) and variable.ndim < 2 and (variable.to_numpy() == variable.to_numpy().flat[:1]).all()
     ]
     lone = [axis for axis, size in shot.sizes.items() if is_shot_name(axis) and size == 1]
-    return shot.drop_vars(numbering).squeeze(lone) if numbering or lone else shot
+    return _without_padding(shot.drop_vars(numbering).squeeze(lone) if numbering or lone else shot)
+
+
+def _without_padding(shot: xr.Dataset) -> xr.Dataset:
+    """Drop samples with neither a time nor a value, which fill shots up to a common length."""
+    for axis, name in clock_names(shot).items():
+        times = shot.variables[name].to_numpy()
+        if times.dtype.kind == "f" and (padding := np.isnan(times)).any():
+            signals = [variable for variable in shot.data_vars.values() if axis in variable.dims]
+            if all(variable.isel({axis: padding}).isnull().all() for variable in signals):
+                shot = shot.isel({axis: ~padding})
+    return shot

@@ -1,5 +1,6 @@
 """The --signals file: new names, units, groups and roles."""
 
+from collections import Counter
 from collections.abc import Hashable
 from pathlib import Path
 
@@ -13,9 +14,7 @@ from strikepoint.shots.signals import Role, Signal, held_name
 from strikepoint.sources.names import split_header
 from strikepoint.sources.text_files import open_text
 
-_EXAMPLE = (
-    "Write each entry as `IPLA: {name: ip, unit: A, group: magnetics, role: diagnostic}`; any key may go."
-)
+_EXAMPLE = "Write each entry as `IPLA: {name: ip, unit: A, group: magnetics, role: diagnostic}`; any key may go."
 
 
 class Entry(Settings):
@@ -92,15 +91,24 @@ def _read_entries(path: Path) -> dict[str, Entry]:
                 inner = _mapping(*listed.values())
                 listed = inner if not inner or set(inner) - {*Entry.model_fields, "units"} else listed
             entries: dict[str, Entry] = {}
+            names = _names_in_source(list(listed))
             for header, node in listed.items():
-                if (name := split_header(header)[0]) in entries:
-                    name = header
                 with concerning(f"entry '{header}'"):
-                    entries[name] = _entry(node)
+                    entries[names[header]] = _entry(node)
         except yaml.YAMLError as error:
             cause = " ".join(str(error).replace(f'in "{path}", ', "at ").split())
             raise InputError(f"it is not valid YAML ({cause}). {_EXAMPLE}") from error
     return entries
+
+
+def _names_in_source(keys: list[str]) -> dict[str, str]:
+    """A key may be a header with its unit. As in a table, brackets stay where they alone tell keys apart."""
+    names = {key: split_header(key)[0] for key in keys}
+    uses = Counter(names.values())
+    for key, name in names.items():
+        if key != name and name in names:
+            raise InputError(f"'{name}' comes a second time, as '{key}'. Keep one.")
+    return {key: name if uses[name] == 1 else key for key, name in names.items()}
 
 
 def _is_null(node: yaml.Node | None) -> bool:

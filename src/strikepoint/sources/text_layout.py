@@ -14,7 +14,7 @@ from strikepoint.sources.text_numbers import is_missing, is_number
 # The comma comes late because it may be the decimal mark of a table that uses another separator.
 _SEPARATORS = "\t;|, "
 _COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|%|//)+\s*")
-_BLANK = re.compile(r"""[\s,;|"\x1a]*|[\s|+:]*[-=]{3}[-=\s,;|+:]*""")
+_BLANK = re.compile(r"""[\s,;|"\x1a]*|[\s|+:]*[-=]{3}[-=\s,;|+:]*|```\w*""")
 _SPACED_CELL = re.compile(r'"([^"]*)"|([\[(][^\])]*[\])]|\S+(?: [\[(][^\])]*[\])])?)')
 _ROWS_JUDGED = 30
 
@@ -62,9 +62,7 @@ def find_layout(lines: list[str]) -> Layout:
         return Layout(separator, names, frozenset([lines[header]]), header + 1)
     if separator == " " and len(rows[last]) != width:
         raise InputError(f"line {last + 1} has units for only some columns. Write - where there is none.")
-    names = [
-        _with_unit(name, unit) for name, unit in zip(names, rows[last] + [""] * len(names), strict=False)
-    ]
+    names = [_with_unit(name, unit) for name, unit in zip(names, rows[last] + [""] * len(names), strict=False)]
     return Layout(separator, names, frozenset([lines[header], lines[last]]), last + 1)
 
 
@@ -96,7 +94,10 @@ def _names_key(cells: Iterable[str]) -> bool:
 
 def _may_be_header(cells: list[str], width: int) -> bool:
     enough = len(cells) >= width or _names_key(cells)
-    return enough and 2 * sum(map(bool, cells)) >= width and not all(map(_is_value, cells))
+    filled = list(filter(None, cells))
+    if len(filled) == 2 and is_number(filled[1]):  # A line such as "Shot, 123".
+        return False
+    return enough and 2 * len(filled) >= width and not all(map(_is_value, cells))
 
 
 def _is_value(cell: str) -> bool:

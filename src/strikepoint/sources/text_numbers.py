@@ -26,9 +26,7 @@ _MISSING = [
     "none",
 ]
 _MINUS = "\N{MINUS SIGN}"
-_GROUPING_SPACE = (
-    "[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}]"
-)
+_GROUPING_SPACE = "[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}]"
 
 
 def _number_pattern(decimal: str, grouping: str) -> str:
@@ -69,8 +67,6 @@ def parse_columns(columns: dict[int, pa.Array], locate: Locate) -> dict[int, NDA
                 f"{locate(place, pc.index(numeric, False).as_py())} is not a number, unlike the rest of its "
                 "column. Correct it, or leave the cell empty if the value is missing."
             )
-        elif pc.all(_matching(cells, "^(true|false)$")).as_py():
-            parsed[place] = pc.equal(cells, "true").cast(pa.float64())
         else:
             parsed[place] = pc.if_else(pc.equal(text, ""), None, text)
 
@@ -79,7 +75,7 @@ def parse_columns(columns: dict[int, pa.Array], locate: Locate) -> dict[int, NDA
         plain = {
             place: _normalised(cells)
             for place, cells in columns.items()
-            if place not in spelled and pa.types.is_floating(parsed[place].type)
+            if place not in spelled and parsed[place].type == pa.float64()
         }
         grouping = "." if _has_decimal_commas(plain | spelled, locate) else ","
     for place, cells in spelled.items():
@@ -116,9 +112,6 @@ def _first(masks: dict[int, pa.Array], value: bool) -> tuple[int, int] | None:
 
 def _has_decimal_commas(columns: dict[int, pa.Array], locate: Locate) -> bool:
     """One convention holds for the whole table, and some number must rule the other out."""
-    columns = {
-        place: cells for place, cells in columns.items() if _matching(cells[:1], "true|false").true_count == 0
-    }
     needs_comma, needs_point = (
         _first({place: _matching(cells, pattern) for place, cells in columns.items()}, False)
         for pattern in (_WITH_POINT, _WITH_COMMA)

@@ -1,13 +1,17 @@
 """The one reader of text tables, as people save or type them."""
 
 import csv
+import os
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from strikepoint.errors import InputError, concerning, notices
 from strikepoint.sources.text_files import open_text
@@ -20,8 +24,8 @@ _CUT_SHORT = "The file may be cut short: copy or export it again"
 
 def read_text_header(path: Path) -> list[str]:
     """The column names that `read_text_table` gives, without reading the rows."""
-    with concerning(path), open_text(path) as file:
-        return find_layout([line.removesuffix("\n") for line in islice(file, _LINES_FOR_LAYOUT)]).names
+    with concerning(path):
+        return _read_layout(path).names
 
 
 def read_text_table(path: Path) -> pd.DataFrame:
@@ -30,23 +34,63 @@ def read_text_table(path: Path) -> pd.DataFrame:
     A row of units becomes part of the names, as in `Ip [kA]`. Errors name the file.
     """
     with concerning(path):
-        with open_text(path) as file:
-            lines = file.read().split("\n")
-        layout = find_layout(lines[:_LINES_FOR_LAYOUT])
-        body = _Body(lines, layout)
-        cells = body.columns()
-        _check_last_cell(path, lines[-1], cells[len(cells) - 1])
-        columns = parse_columns(cells, body.locate)
+        layout = _read_layout(path)
+        columns = _plain_columns(path, layout) or _spelled_columns(path, layout)
+        empty = {place: pd.isna(values) for place, values in columns.items()}
         for place, name in enumerate(layout.names):
-            if not name and pd.isna(columns[place]).all():
+            if not name and empty[place].all():
                 del columns[place]
             elif not name and place:
                 raise InputError(
                     f"column {place + 1} has values but no name. Name every column in the header, and do not "
                     "use the comma both between cells and as the decimal mark."
                 )
+    if (blank := np.logical_and.reduce(list(empty.values()))).any():
+        columns = {place: values[~blank] for place, values in columns.items()}
     names = [layout.names[place] or "Unnamed: 0" for place in columns]
     return pd.DataFrame(columns, copy=False).set_axis(names, axis="columns")
+
+
+def _read_layout(path: Path) -> Layout:
+    with open_text(path) as file:
+        return find_layout([line.removesuffix("\n") for line in islice(file, _LINES_FOR_LAYOUT)])
+
+
+def _parse(source: object, layout: Layout, skip: int, kind: pa.DataType | None) -> list[pa.Array]:
+    """The columns by Arrow's parser, all of one type or else inferred; none if it finds fault with a row."""
+    names = [str(place) for place in range(len(layout.names))]
+    types = dict.fromkeys(names, kind) if kind else None
+    try:
+        table = pyarrow.csv.read_csv(
+            source,
+            pyarrow.csv.ReadOptions(column_names=names, skip_rows=skip, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=layout.separator),
+            pyarrow.csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
+        )
+    except pa.ArrowInvalid:
+        return []
+    return [column.combine_chunks() for column in table.columns]
+
+
+def _plain_columns(path: Path, layout: Layout) -> dict[int, NDArray[Any]]:
+    """The columns if all below the header is whole rows of plain numbers, which need no second look."""
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        if file.read() != b"\n" or layout.separator == " ":
+            return {}
+    columns = _parse(str(path), layout, layout.body_start, None)
+    if any(column.type not in (pa.int64(), pa.float64()) for column in columns):
+        return {}
+    return {place: column.to_numpy(zero_copy_only=False) for place, column in enumerate(columns)}
+
+
+def _spelled_columns(path: Path, layout: Layout) -> dict[int, NDArray[Any]]:
+    with open_text(path) as file:
+        lines = file.read().split("\n")
+    body = _Body(lines, layout)
+    cells = body.columns()
+    _check_last_cell(path, lines[-1], cells[-1])
+    return parse_columns(dict(enumerate(cells)), body.locate)
 
 
 class _Body:
@@ -63,26 +107,15 @@ class _Body:
         if layout.separator == " ":
             self.lines = [" ".join(line.split()) for line in self.lines]
 
-    def columns(self) -> dict[int, pa.Array]:
-        names = [str(place) for place in range(len(self.layout.names))]
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer("\n".join([*self.lines, ""]).encode()),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
-                pyarrow.csv.ParseOptions(delimiter=self.layout.separator, newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
-                ),
-            )
-            if len(table) == len(self.lines):
-                return {place: column.combine_chunks() for place, column in enumerate(table.columns)}
-        except pa.ArrowInvalid:
-            pass
+    def columns(self) -> list[pa.Array]:
+        text = pa.py_buffer("\n".join([*self.lines, ""]).encode())
+        columns = _parse(text, self.layout, 0, pa.string())
+        if columns and len(columns[0]) == len(self.lines) and not self.lines[-1].count('"') % 2:
+            return columns
         # Rows of uneven length or with open quotes: go through them one by one, to mend or name them.
         rows = [self._fitted(line, cells) for line, cells in self._rows()]
-        return {
-            place: pa.array([row[place] or None for row in rows], pa.string()) for place in range(len(names))
-        }
+        places = range(len(self.layout.names))
+        return [pa.array([row[place] or None for row in rows], pa.string()) for place in places]
 
     def locate(self, column: int, row: int) -> str:
         line, cells = next(islice(self._rows(), row, None))
@@ -101,7 +134,7 @@ class _Body:
                 start = reader.line_num
         except csv.Error as error:
             raise InputError(
-                f"a quote on line {self.indices[start] + 1} is never closed. {_CUT_SHORT}, or close the quote."
+                f"a quote on line {self.indices[start] + 1} is never closed. {_CUT_SHORT}, or close it."
             ) from error
 
     def _fitted(self, line: int, cells: list[str]) -> list[str]:
@@ -117,12 +150,13 @@ class _Body:
 def _check_last_cell(path: Path, unended: str, cells: pa.Array) -> None:
     """A file cut inside its last number still parses; only that number's length gives it away."""
     *earlier, last = [(cell or "").strip() for cell in cells[-50:].to_pylist()] or [""]
-    if not holds_cells(unended) or not earlier or not all(map(is_number, earlier)):
+    numbers = list(filter(is_number, earlier))
+    if not holds_cells(unended) or not numbers:
         return
-    if len(earlier) >= 10 and len(last) + 1 < min(map(len, earlier)):
+    if len(earlier) == len(numbers) >= 10 and len(last) + 1 < min(map(len, numbers)):
         raise InputError(
             f"it ends in the middle of a line, on '{last}', which is shorter than the numbers above it. "
             f"{_CUT_SHORT}, or end it with a line break if it is whole."
         )
-    if len(last) < len(earlier[-1]):
+    if last and len(last) < len(numbers[-1]):
         notices.warning("%s ends on '%s' without a line break. Check that it is not cut short.", path, last)

@@ -1,0 +1,128 @@
+import contextlib
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from strikepoint.errors import InputError
+from strikepoint.sources.text_tables import read_text_table
+
+CLEAN = "time,Ip [kA],ne\n0.000,-1250.5,1.5e19\n0.001,2.25,\n0.002,3,2.5e19\n"
+HEADER, *ROWS = CLEAN.splitlines()
+BODY = "".join(f"{row}\n" for row in ROWS)
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+FILLED = CLEAN.replace(",\n", ",nan\n")
+
+FORMS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "spaces": FILLED.replace(",", "   "),
+    "spaces, commented header": "# " + FILLED.replace(",", " "),
+    "markdown": "".join(f"| {row.replace(',', ' | ')} |\n" for row in [HEADER, "---,---,---", *ROWS]),
+    "decimal commas": EUROPEAN,
+    "decimal commas and tabs": EUROPEAN.replace(";", "\t"),
+    "decimal commas and spaces": FILLED.replace(",", " ").replace(".", ","),
+    "decimal commas, quoted": "".join('"' + row.replace(";", '","') + '"\n' for row in EUROPEAN.splitlines()),
+    "thousands points": EUROPEAN.replace("1250", "1.250"),
+    "thousands commas": CLEAN.replace("-1250.5", '"-1,250.5"'),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "no final line break": CLEAN.rstrip(),
+    "spaces around cells": CLEAN.replace(",", " , "),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n"),
+    "title": "Shot 123; exported 2024, by the DAQ\n\n" + CLEAN,
+    "title with an open quote": '"Shot 123\n' + CLEAN,
+    "padded title": "Report,,\nShot,123,\n2024,,\n,,\n" + CLEAN,
+    "comments": "# time, in, s\n% 1,2,3\n" + CLEAN.replace("0.002", "# gap\n0.002"),
+    "separator hint": "sep=;\n" + EUROPEAN,
+    "row of units": "time,Ip,ne\n-,kA,\n" + BODY,
+    "row of bracketed units": "time,Ip,ne\n,(kA),[-]\n" + BODY,
+    "row of dashes": f"{HEADER}\n-,-,-\n{BODY}",
+    "separators end rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "separator ends header": HEADER + ",\n" + BODY,
+    "repeated header": CLEAN.replace("0.002", HEADER + "\n0.002"),
+    "words for missing": CLEAN.replace(",\n", ",#N/A\n"),
+    "typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "fortran exponents": CLEAN.replace("e19", "D+19"),
+}
+
+
+def read(folder, text):
+    path = folder / "table.csv"
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_text_table(path)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_clean_table(tmp_path, form):
+    expected = {"time": [0, 0.001, 0.002], "Ip [kA]": [-1250.5, 2.25, 3], "ne": [1.5e19, np.nan, 2.5e19]}
+    pd.testing.assert_frame_equal(read(tmp_path, FORMS[form]), pd.DataFrame(expected), check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("2.25", "oops"), "'oops' on line 3"),
+        ("Title\n\n" + CLEAN.replace("0.000", "start"), "'start' on line 4"),
+        (CLEAN + "Total,1,2\n", "'Total' on line 5"),
+        (CLEAN[:-9], "line 4 has 2 cells.*cut short"),
+        (CLEAN + '0.003,1,"2\n', "quote on line 5"),
+        ("time,ne\n" + "0.1,1.5e19\n" * 20 + "0.2,1.5", "ends in the middle of a line"),
+        (CLEAN.replace("2.25,", "2.25"), "line 3 has 2 cells"),
+        (CLEAN.replace("2.25", "2,25,7"), "line 3 has 5 cells"),
+        ("time,ip\n0,001,1,5\n0,002,2,5\n", "decimal mark"),
+        ("time;ip\n1;1,250\n2;2,500\n", "'1,250' on line 2.*decimal comma or a thousands separator"),
+        ("time;ip\n0.001;1,5\n0.002;2,5\n", "one decimal mark"),
+        ("time ip ne\nms kA\n1 2 3\n", "units for only some"),
+        (BODY, "no line names"),
+        ("", "empty"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_doubtful_tables_are_refused_by_cause(tmp_path, text, cause):
+    with pytest.raises(InputError, match=rf"table\.csv: .*{cause}"):
+        read(tmp_path, text)
+
+
+def test_a_last_number_that_may_be_cut_is_pointed_out(tmp_path, caplog):
+    read(tmp_path, CLEAN[:-2])
+    assert "ends on '2.5e1'" in caplog.text
+
+
+def test_text_columns_stay_text(tmp_path):
+    table = read(tmp_path, 'Shot ; Part;note\n1; train;"two\nlines"\n2;test ;a, b\n3;val;\n')
+    assert table["Shot"].tolist() == [1, 2, 3]
+    assert table["Part"].tolist() == ["train", "test", "val"]
+    assert table["note"].tolist()[:2] == ["two\nlines", "a, b"]
+
+
+def test_a_commented_row_of_units_counts(tmp_path):
+    assert list(read(tmp_path, "# time ip\n# ms kA\n1 2\n2 3\n")) == ["time [ms]", "ip [kA]"]
+
+
+def test_numbers_may_name_columns(tmp_path):
+    assert list(read(tmp_path, "Radii,in,m\ntime,0.3,0.4\n0,1,2\n")) == ["time", "0.3", "0.4"]
+
+
+@pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}, {"sep": "\t", "na_rep": "NULL"}])
+def test_what_pandas_writes_comes_back_exactly(tmp_path, options):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(700, 3)) * [1, 1e19, 1e-7], columns=["time", "ne", "late"])
+    table.loc[:600, "late"] = np.nan
+    pd.testing.assert_frame_equal(read(tmp_path, table.to_csv(index=False, **options)), table, check_exact=True)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(
+    st.sampled_from(list(FORMS.values())),
+    st.lists(st.tuples(st.integers(0, 70), st.integers(0, 20), st.text(',;\t "\n#.-1e[\0٣', max_size=3)), max_size=3),
+)
+def test_damage_never_crashes_the_reader(tmp_path_factory, text, edits):
+    for start, length, inserted in edits:
+        text = text[:start] + inserted + text[start + length :]
+    with contextlib.suppress(InputError):
+        assert len(read(tmp_path_factory.getbasetemp(), text)) <= len(text.splitlines())
