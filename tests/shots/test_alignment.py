@@ -92,6 +92,12 @@ def test_profiles_keep_their_axis_and_dead_channels():
     assert shot.r.attrs == {"units": "m"}
 
 
+def test_what_is_left_out_is_named(caplog):
+    raw = raw_of(ip=steady(0.001)).assign(gain=2.0, mode=("time_ip", ["L", "H"]))
+    assert list(align(raw.assign_coords(frame=("time_ip", [1, 2])))) == ["ip"]
+    assert caplog.messages[0].endswith("frame (a coordinate), gain, mode")
+
+
 def test_empty_markers_become_missing_and_zero_stays():
     times, _ = steady(0.005)
     shot = align(raw_of(x=(times, [0, 1e20, -9e40, np.inf, 9.969209968386869e36, -999])))
@@ -196,6 +202,7 @@ def test_clocks_are_found_and_converted(name, times, attributes):
         ([0, 0.002, 0.001, 0.003], "runs backwards, from 0.002 to 0.001 at sample 3"),
         ([0, 0.001, np.nan, 0.003], "missing times"),
         ([0, 0.001, 0.002, 1e9], "stray time"),
+        ([0, 0.001, 0.002, 1e308], "stray time"),
         ([0, 1, 2, 3], "seconds or milliseconds"),
         ([0, 0, 0.001, 0.001], "repeats its times"),
         (np.arange(4).astype("M8[s]"), "not in s, ms"),

@@ -69,6 +69,9 @@ def test_a_long_table_gives_each_signal_its_clock_and_unit(write):
     [
         ("time,ip,ip\n0,1,1\n0.001,2,3\n", "two columns are named 'ip'"),
         ("time,ip,time_te,te\n0,1,0,5\n0.001,2,0.02,6\n", "second clock"),
+        ("time,ip,time.1,te\n0,1,0,5\n0.001,2,0.02,6\n", "second clock"),
+        ("time_ms,ip,time,te\n0,1,0,5\n1,2,0.02,6\n", "second clock"),
+        ("time,source,value\n0,a,1\n0.001,b,100\n0.002,a,1\n", "take turns"),
         ("time,radius,te\n0,1,5\n0,2,6\n0.001,1,7\n0.001,2,8\n", "repeats its times"),
         ("time,what,y\n" + "".join(f"{row / 1e3},{'ab'[row % 2]},1\n" for row in range(12)), "take turns"),
         ("time,signal,value,unit\n0,ip,1,A\n0.001,ip,1,kA\n", "one unit"),
@@ -81,6 +84,12 @@ def test_a_long_table_gives_each_signal_its_clock_and_unit(write):
 def test_tables_that_could_be_misread_are_refused(write, text, cause):
     with pytest.raises(InputError, match=rf"5\.csv: .*{cause}"):
         list(read_shots([write("5.csv", text)]))
+
+
+@pytest.mark.parametrize("header", ["time,name,ip", "time,phase,value"])
+def test_a_text_column_beside_one_signal_is_not_a_long_table(write, header):
+    (shot,) = read_shots([write("5.csv", f"{header}\n0,ramp,1\n0.001,top,2\n")])
+    assert list(shot) == header.split(",")[-1:]
 
 
 def test_held_marks_survive_a_table(write):

@@ -37,7 +37,7 @@ FORMS = {
     "title": "Shot 123; exported 2024, by the DAQ\n\n" + CLEAN,
     "title with an open quote": '"Shot 123\n' + CLEAN,
     "padded title": "Report,,\nShot,123,\n2024,,\n,,\n" + CLEAN,
-    "comments": "# time, in, s\n% 1,2,3\n" + CLEAN.replace("0.002", "# gap\n0.002"),
+    "comments": "# time, ip, ne\n% 1,2,3\n" + CLEAN.replace("0.002", "# gap\n0.002"),
     "separator hint": "sep=;\n" + EUROPEAN,
     "row of units": "time,Ip,ne\n-,kA,\n" + BODY,
     "row of bracketed units": "time,Ip,ne\n,(kA),[-]\n" + BODY,
@@ -98,6 +98,19 @@ def test_text_columns_stay_text(tmp_path):
     assert table["Shot"].tolist() == [1, 2, 3]
     assert table["Part"].tolist() == ["train", "test", "val"]
     assert table["note"].tolist()[:2] == ["two\nlines", "a, b"]
+
+
+@pytest.mark.parametrize(
+    ("title", "name"),
+    [
+        ("ms,-", "time [ms]"),
+        ("Time unit,ms", "time [ms]"),
+        ("# Shot 5. Times in us", "time [us]"),
+        ("Exposure time in ms: 5", "time"),
+    ],
+)
+def test_a_time_unit_above_the_header_counts(tmp_path, title, name):
+    assert list(read(tmp_path, f"{title}\ntime,ip\n0,1\n0.1,2\n")) == [name, "ip"]
 
 
 def test_a_commented_row_of_units_counts(tmp_path):

@@ -88,11 +88,14 @@ def _timed_signals(raw: xr.Dataset, clocks: dict[Hashable, Clock], marks: set[st
             signals[str(name)] = variable if variable.dims[0] == timed[0] else variable.transpose()
         else:
             skipped.append(str(name))
+    for name in set(raw.coords) - not_signals - set(raw.dims):
+        if clocks.keys() & raw.variables[name].dims:
+            skipped.append(f"{name} (a coordinate)")
     if not signals:
         others = f", only {listing(skipped)}" if skipped else ""
         raise InputError(f"there is no numeric signal along its time axis{others}. Check that it is the right file.")
     if skipped:
-        notices.warning("Left out, as neither a number nor a profile in time: %s", listing(sorted(skipped)))
+        notices.warning("Left out, as not numeric signals or profiles in time: %s", listing(sorted(skipped)))
     return signals
 
 

@@ -25,7 +25,7 @@ LONGEST_PLAUSIBLE_SHOT = 200.0
 _NOT_CLOCKS = ("horizon", "lag", "delay")
 _UNIT_SUFFIX = rf"[_\- /,]+(?:in )?({'|'.join(SECONDS_IN)})"
 _PLAIN_CLOCK_NAME = re.compile(rf"(?:times?|t)(?:{_UNIT_SUFFIX})?", re.IGNORECASE)
-_CLOCK_NAME = re.compile(rf"{_PLAIN_CLOCK_NAME.pattern}|(.+-)?time[_\- ].+|.+[_\- ]time", re.IGNORECASE)
+_CLOCK_NAME = re.compile(rf"{_PLAIN_CLOCK_NAME.pattern}|(.+-)?time([_\- ].+|\.?\d+)|.+[_\- ]time", re.IGNORECASE)
 
 
 def is_clock_name(name: Hashable) -> bool:
@@ -50,8 +50,10 @@ class Clock:
         if not unit and (suffix := re.search(f"{_UNIT_SUFFIX}$", name.lower())):
             unit = suffix[1]
         if times.dtype.kind not in "fiu" or (unit and unit not in SECONDS_IN):
+            given = f"'{unit}'" if unit else f"a form like '{times[0]}'"
             raise InputError(
-                f"the clock '{name}' is not in s, ms, us or ns. Give time as numbers on the shot's own clock."
+                f"the clock '{name}' is not in s, ms, us or ns, but in {given}. "
+                "Give time as numbers on the shot's own clock."
             )
         if not np.isfinite(times).all():
             raise InputError(f"the clock '{name}' has missing times. Remove the samples that lack one.")
@@ -61,6 +63,8 @@ class Clock:
                 f"the clock '{name}' runs backwards, from {times[index]:g} to {times[index + 1]:g} at sample "
                 f"{index + 2}. Sort the samples by time or, if they are of several shots, add a shot column."
             )
+        if (farthest := max(-float(times[0]), float(times[-1]))) > 1e20:
+            raise InputError(f"the clock '{name}' reaches {farthest:g}. Remove the stray time.")
         rounding = _rounding(times)
         _require_distinct_times(name, times, rounding)
         return cls(name, np.multiply(times, SECONDS_IN.get(unit, 1.0), dtype=np.float64), rounding, unit)
@@ -121,7 +125,8 @@ def _evidence(name: Hashable, variable: xr.Variable, is_coordinate: bool) -> lis
     return [
         text == "time",
         text.lower() == "time",
-        name == variable.dims[0] and (is_clock_name(name) or (timed and text.lower() not in _NOT_CLOCKS)),
+        name == variable.dims[0]
+        and (is_clock_name(name) or text.startswith("t_") or (timed and text.lower() not in _NOT_CLOCKS)),
         is_coordinate and is_clock_name(name) and not text.endswith("_held"),
         plain and (timed or text.lower().startswith("time")),
     ]
@@ -132,18 +137,16 @@ def clock_names(raw: xr.Dataset) -> dict[Hashable, Hashable]:
     lines = {name: variable for name, variable in raw.variables.items() if variable.ndim == 1}
     coordinates = set(raw.coords)
     found: dict[Hashable, tuple[int, Hashable]] = {}
-    loose = []
     for name, variable in lines.items():
         if is_clock_name(name) or name == variable.dims[0]:
             evidence = _evidence(name, variable, name in coordinates)
             if any(evidence) and evidence.index(True) < found.get(variable.dims[0], (len(evidence),))[0]:
                 found[variable.dims[0]] = (evidence.index(True), name)
-            elif is_clock_name(name):
-                loose.append(name)
-    for name in loose:
-        signal = re.sub(r"^time[_\- ]|[_\- ]time$", "", str(name), flags=re.IGNORECASE)
-        if signal != name and signal in lines and (found or len(loose) > 1):
-            _refuse_second_clock(raw, name, signal)
+    chosen = {name for _, name in found.values()}
+    loose = [name for name in lines if is_clock_name(name) and name not in chosen and name not in raw.dims]
+    if found or len(loose) > 1:
+        for name in loose:
+            _refuse_second_clock(name, lines)
     if found:
         return {dimension: name for dimension, (_, name) in found.items()}
     if len(loose) > 1:
@@ -159,14 +162,16 @@ def clock_names(raw: xr.Dataset) -> dict[Hashable, Hashable]:
     return {lines[loose[0]].dims[0]: loose[0]}
 
 
-def _refuse_second_clock(raw: xr.Dataset, name: Hashable, signal: str) -> None:
-    times = raw.variables[name].to_numpy()
-    if times.dtype.kind in "fiu" and raw.variables[name].dims == raw.variables[signal].dims:
+def _refuse_second_clock(name: Hashable, lines: dict[Hashable, xr.Variable]) -> None:
+    """A rising column such as `time.1`, or `time_te` beside `te`, times some signals, and nothing says which."""
+    stem = re.sub(r"^time[_\-. ]?|[_\- ]time$", "", str(name), flags=re.IGNORECASE)
+    times = lines[name].to_numpy()
+    if stem != name and (stem in lines or stem in SECONDS_IN or stem.isdigit()) and times.dtype.kind in "fiu":
         steps = np.diff(times[np.isfinite(times)])
         if steps.size and (steps > 0).all():
             raise InputError(
-                f"'{name}' looks like a second clock, for '{signal}'. Save each clock with its signals in "
-                "a file of its own or, if it is a signal, rename it with --signals."
+                f"'{name}' looks like a second clock. Save each clock with its signals in a file of its own "
+                "or, to keep it as a signal, rename it with --signals."
             )
 
 

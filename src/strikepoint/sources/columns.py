@@ -39,12 +39,17 @@ def dataset_of(columns: Iterable[Column]) -> xr.Dataset:
 
     for name in [name for name in variables if _INDEX_NAME.fullmatch(name)]:
         values = variables[name].to_numpy()
-        if values.dtype.kind in "iu":
+        timed = any(map(is_clock_name, variables))
+        if values.dtype.kind in "iu" or (timed and (name.startswith("__") or _counts_rows(values))):
             del variables[name]
-        elif values.dtype.kind in "fm" and not any(map(is_clock_name, variables)):
+        elif values.dtype.kind in "fm" and not timed:
             notices.warning("No column is named time, so the table's index is taken as the time.")
             variables["time"] = variables.pop(name)
     return xr.Dataset(variables)
+
+
+def _counts_rows(values: NDArray[Any]) -> bool:
+    return values.dtype.kind == "f" and bool((np.diff(values, axis=0) == 1).all())
 
 
 def _add(variables: dict[str, xr.Variable], name: str, column: Column) -> None:

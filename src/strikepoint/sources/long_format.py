@@ -27,14 +27,17 @@ def widened(raw: xr.Dataset) -> xr.Dataset:
         return raw
     (time,) = clock_names(raw).values()
     numeric = [name for name in columns if name not in text and name != time]
-    if len(numeric) == 1:
-        values = numeric
-    if len(labels) == len(values) == 1 and labels != values:
+    plainly_long = bool(values)
+    if not values and len(numeric) == 1:
+        values, labels = numeric, [name for name in labels if name in text and str(name).lower() != "name"]
+    if len(labels) == len(values) == 1:
         return _unstacked(raw, time, labels[0], values[0])
     for name in text:
         entries = columns[name].to_numpy().astype(str)
         changes, kinds = np.count_nonzero(entries[1:] != entries[:-1]), len(set(entries))
-        if (values or name in labels) and changes > max(2 * kinds, len(entries) / 50):
+        # A column of plasma phases changes seldom; one of signal names keeps coming back to the same few.
+        usual_changes = kinds - 1 if plainly_long else max(2 * kinds, len(entries) / 50)
+        if (values or name in labels) and changes > usual_changes and not columns[name].isnull().any():
             raise InputError(
                 f"the rows take turns between {listing(sorted(set(entries)), 4)} in the column '{name}', "
                 "as if each were a signal. If so, name that column signal and the numbers' column value; "

@@ -16,6 +16,10 @@ _SEPARATORS = "\t;|, "
 _COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|%|//)+\s*")
 _BLANK = re.compile(r"""[\s,;|"\x1a]*|[\s|+:]*[-=]{3}[-=\s,;|+:]*|```\w*""")
 _SPACED_CELL = re.compile(r'"([^"]*)"|([\[(][^\])]*[\])]|\S+(?: [\[(][^\])]*[\])])?)')
+_TIME_UNIT_REMARK = re.compile(
+    rf"(?:^|[.,;:] |\ball )times?(?:[\s_:=(\[]+(?:units?|is|are|in))*[\s:=(\[]+({'|'.join(SECONDS_IN)})\b",
+    re.IGNORECASE,
+)
 _ROWS_JUDGED = 30
 
 
@@ -59,6 +63,7 @@ def find_layout(lines: list[str]) -> Layout:
     names = (names + [""] * width)[: max(width, len(_trimmed(names)))]
     last = next((index for index in above if index > header), header)
     if last == header or not _are_units(rows[last], last in filled):
+        names = _with_units_from_above(names, [rows[index] for index in above if index < header])
         return Layout(separator, names, frozenset([lines[header]]), header + 1)
     if separator == " " and len(rows[last]) != width:
         raise InputError(f"line {last + 1} has units for only some columns. Write - where there is none.")
@@ -143,6 +148,19 @@ def _are_units(cells: list[str], uncommented: bool) -> bool:
     if any(is_number(cell) and cell != "1" and not re.fullmatch(r"1[eE][-+]?\d+", cell) for cell in cells):
         return False
     return not all(map(_is_value, cells)) if uncommented else _has_time_unit(cells)
+
+
+def _with_units_from_above(names: list[str], titles: list[list[str]]) -> list[str]:
+    """Units may stand over the names, or a title may say "time in ms"."""
+    clocks = [place for place, name in enumerate(names) if name.lower() in ("time", "t")]
+    if not clocks or not titles:
+        return names
+    if len(titles[-1]) == len(names) and _has_time_unit([titles[-1][clocks[0]]]):
+        return list(map(_with_unit, names, titles[-1]))
+    for cells in titles:
+        if stated := _TIME_UNIT_REMARK.search(" ".join(cells)):
+            return [_with_unit(name, stated[1]) if place == clocks[0] else name for place, name in enumerate(names)]
+    return names
 
 
 def _with_unit(name: str, unit: str) -> str:
