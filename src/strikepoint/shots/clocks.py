@@ -96,10 +96,9 @@ def _rounding(times: Floats) -> float:
     """Times that were once float32 keep its rounding, in a wider type or printed with nine digits."""
     single = times.dtype.kind == "f"
     if single and times.dtype.itemsize > 4:
-        with np.errstate(over="ignore"):
-            single = all(
-                (np.abs(part - part.astype(np.float32)) <= 5e-9 * np.abs(part)).all() for part in (times[:100], times)
-            )
+        # The first few settle it for most clocks.
+        parts = (times[:100], times)
+        single = all((np.abs(part - part.astype(np.float32)) <= 5e-9 * np.abs(part)).all() for part in parts)
     return float(np.finfo(np.float32).eps if single else 4 * np.finfo(np.float64).eps)
 
 

@@ -1,6 +1,6 @@
 """From sources to aligned shots, and on to a dataset."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import xarray as xr
@@ -34,7 +34,7 @@ def read_shots(
 
     Each has its number in `attrs["shot"]` and its file in `encoding["source"]`.
     """
-    return _Reading(sources, rate, signals, events).shots(lambda files, description: files)
+    return _Reading(sources, rate, signals, events).shots(show_progress=False)
 
 
 def import_shots(
@@ -47,7 +47,7 @@ def import_shots(
 ) -> Dataset:
     """Write the shots that `read_shots` gives as the new dataset `out`, whole or not at all."""
     require_unused(Path(out))
-    return write_dataset(_Reading(sources, rate, signals, events).shots(track), out, rate)
+    return write_dataset(_Reading(sources, rate, signals, events).shots(show_progress=True), out, rate)
 
 
 class _Reading:
@@ -60,19 +60,22 @@ class _Reading:
         given = [sources] if isinstance(sources, str | Path) else sources
         self.files = find_files(given, self.events.path if self.events else None, self.signals)
 
-    def shots(self, progress: Callable[[list[Path], str], Iterable[Path]]) -> Iterator[xr.Dataset]:
+    def shots(self, show_progress: bool) -> Iterator[xr.Dataset]:
+        def files(description: str) -> Iterable[Path]:
+            return track(self.files, description) if show_progress and len(self.files) > 1 else self.files
+
         # A first look at the shot numbers alone tells which files join, so that only those share memory.
         holders: dict[int, list[Path]] = {}
         contents: dict[Path, list[int]] = {}
         opened: dict[Path, tuple[xr.Dataset, dict[int, Selection]]] = {}
-        for path in progress(self.files, "Finding shots"):
+        for path in files("Finding shots"):
             if len(self.files) == 1:
                 opened[path] = self._open(path, everything)
             contents[path] = list((opened.get(path) or self._open(path, self._numbers_shots))[1])
             for number in contents[path]:
                 holders.setdefault(number, []).append(path)
 
-        for path in progress(self.files, "Importing"):
+        for path in files("Importing"):
             for number in [number for number in contents[path] if holders[number][0] == path]:
                 parts = {}
                 for holder in holders[number]:

@@ -25,7 +25,11 @@ def read(path: Path, wanted: Wanted) -> xr.Dataset:
             names = [name for name in dict.fromkeys(schema.names) if wanted(split_header(name)[0])]
             table = file.read(names, use_threads=False)
             columns = [
-                Column(field.name, _values(column.combine_chunks()), _unit(field))
+                Column(
+                    field.name,
+                    _values(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()),
+                    _unit(field),
+                )
                 for field, column in zip(table.schema, table.columns, strict=True)
             ]
             ranges = [column for column in _range_indexes(schema) if wanted(split_header(column.header)[0])]
