@@ -36,8 +36,7 @@ class PlainBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Map [batch, channels, features, steps] to the same shape."""
         query, key, value = (
-            layer(x.flatten(0, 1)).view(x.shape).transpose(1, 2)
-            for layer in (self.query, self.key, self.value)
+            layer(x.flatten(0, 1)).view(x.shape).transpose(1, 2) for layer in (self.query, self.key, self.value)
         )
         weights = torch.softmax(query @ key.transpose(2, 3) / x.shape[-1] ** 0.5, dim=-1)
         weights = functional.dropout(weights, self.settings.attention_dropout, self.training)

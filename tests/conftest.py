@@ -2,6 +2,14 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
+
+import strikepoint
+from strikepoint.cli import main
+from toy import INPUTS, TINY, toy_dataset
+
+# Tests run side by side, and small networks gain nothing from threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +18,52 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("STRIKEPOINT_DATA does not name the folder of real measurements")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory, worker_id):
+    """Calls make(path) for the first test that needs `name`, in whichever process that runs."""
+    base = tmp_path_factory.getbasetemp()
+    base = base if worker_id == "master" else base.parent
+
+    def get(name, make):
+        with FileLock(base / f"{name}.lock"):
+            if not (base / name).exists():
+                make(base / name)
+        return base / name
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def toy(made_once):
+    return strikepoint.Dataset(made_once("toy", toy_dataset))
+
+
+@pytest.fixture(scope="session")
+def trained(made_once, toy):
+    """trained(name) is that model of the toy device's flux."""
+
+    def get(name, target="flux"):
+        settings = {"t1": TINY, "safedivertor": TINY, "gru": {"window": 30, "batch": 16}}.get(name)
+        steps = {"sentinel": 800}.get(name, 200)
+
+        def train(path):
+            strikepoint.train(toy, path, target=target, inputs=INPUTS, model=name, steps=steps, settings=settings)
+
+        return strikepoint.load(made_once(f"{name}-{target}", train))
+
+    return get
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command in this process, and gives its exit status, output and error output."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run

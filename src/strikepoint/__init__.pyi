@@ -12,3 +12,4 @@ from .simulator.campaign import simulate as simulate
 from .sources import import_shots as import_shots
 from .studies.evaluation import evaluate as evaluate
 from .training.train import train as train
+from .training.export import export as export

@@ -24,5 +24,9 @@ def progress_bar(*columns: ProgressColumn) -> Progress:
 
 
 def track(items: Iterable[Item], description: str) -> Iterator[Item]:
-    with progress_bar(TimeRemainingColumn()) as bar:
+    bar = progress_bar(TimeRemainingColumn())
+    if bar.disable:
+        yield from items
+        return
+    with bar:
         yield from bar.track(items, description=description)

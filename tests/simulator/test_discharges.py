@@ -116,9 +116,7 @@ def test_confinement_and_fitted_width_follow_the_scalings(power, h_mode, scaling
     def model(position, height, strike, decay, spreading, background):
         return height * eich_profile(position - strike, decay, spreading) + background
 
-    fit, _ = curve_fit(
-        model, discharge.divertor.position, profile_between_elms(discharge), (3, 100, 20, 10, 0)
-    )
+    fit, _ = curve_fit(model, discharge.divertor.position, profile_between_elms(discharge), (3, 100, 20, 10, 0))
     scaled = widths.decay_length_14(geometry.poloidal_field(0.5, 0.45, plan.elongation))
     expansion = discharge.equilibrium.flux_expansion[FLAT_TOP].mean()
     assert fit[2] / expansion == pytest.approx(broadening * scaled, rel=0.15)

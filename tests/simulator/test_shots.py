@@ -64,9 +64,7 @@ def test_number_is_the_seed_and_label_noise_touches_only_the_label(device):
     assert shot.heat_flux.min() < 0 <= clean.heat_flux.min() + 1e-9
 
 
-@pytest.mark.parametrize(
-    ("device", "number", "message"), [("jet", 1, "east, mast"), ("east", -1, "0 or more")]
-)
+@pytest.mark.parametrize(("device", "number", "message"), [("jet", 1, "east, mast"), ("east", -1, "0 or more")])
 def test_bad_request_says_the_way_out(device, number, message):
     with pytest.raises(InputError, match=message):
         simulate_shot(device, number)
@@ -126,8 +124,7 @@ def test_ridge_stays_ten_times_above_the_noise_floor(east_shots, label_noise):
     mean, deviation = np.nanmean(train, axis=0), np.nanstd(train, axis=0)
     train, test = (np.nan_to_num((inputs - mean) / deviation) for inputs in (train, test))
     error = min(
-        np.mean((Ridge(penalty).fit(train, train_flux).predict(test) - test_flux) ** 2)
-        for penalty in (1, 1e2, 1e4)
+        np.mean((Ridge(penalty).fit(train, train_flux).predict(test) - test_flux) ** 2) for penalty in (1, 1e2, 1e4)
     )
     assert 10 * np.concatenate(label_noise[24:]).var() < error < 0.7 * test_flux.var()
 

@@ -137,14 +137,24 @@ def evaluate(
     as_json: AsJson = False,
     report: Annotated[Path | None, Option(metavar="HTML", help="Also write an offline report.")] = None,
     refresh: Refresh = None,
+    like: Annotated[
+        Path | None, Option(metavar="MODEL", help="Score on this window model's windows and steps.")
+    ] = None,
 ) -> None:
     """Score a model, beside ridge and mean, on the shots that it was not trained or validated on."""
     if report:
         require_unused(report)
     loaded = strikepoint.load(model, refresh=refresh)
-    evaluation = strikepoint.evaluate(loaded, dataset)
+    evaluation = strikepoint.evaluate(loaded, dataset, like=like)
     if report:
         strikepoint.write_report(loaded, dataset, evaluation, report)
     (printing.as_json if as_json else printing.scores)(evaluation)
     if report and not as_json:
         print(f"Wrote the report to {report}")
+
+
+@app.command()
+def export(model: ModelPath, out: Annotated[Path, Option(metavar="FILE.onnx", help="The new file.")]) -> None:
+    """Write sentinel or gru as one ONNX file, with scaling, sensor health, band and state inside."""
+    difference = strikepoint.export(model, out)
+    print(f"Wrote {out}. On trial shots with failing sensors it is within {difference:.1g} of the model.")

@@ -6,8 +6,11 @@ into chunks gives the same result. A chunk of one step needs no scan, which lets
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 State = tuple[Tensor, ...]
+
+_BLOCK = 32
 
 
 def newest(chunk: Tensor) -> Tensor:
@@ -39,3 +42,21 @@ class Events:
         if self._single:
             return torch.where(self._happened, 0.0, carried + 1)
         return (self._steps - self._latest) + (self._latest == 0) * carried
+
+
+def leaky_sums(increments: Tensor, decays: Tensor, carried: Tensor) -> Tensor:
+    """Sums s ← decay · s + increment along time, of [batch, time, scales, channels] with one decay a scale.
+
+    A matrix product sums within blocks of steps, and the same is then done to the blocks' ends.
+    """
+    length = increments.shape[1]
+    if length == 1:
+        return torch.addcmul(increments, decays[:, None].to(carried.dtype), carried)
+    block = min(length, _BLOCK)
+    lags = torch.arange(block, device=decays.device)
+    powers = decays.double()[:, None] ** (lags + 1)
+    within = torch.tril(decays.double()[:, None, None] ** (lags[:, None] - lags).clamp(min=0)).to(carried.dtype)
+    blocks = functional.pad(increments, (0, 0, 0, 0, 0, -length % block)).unflatten(1, (-1, block))
+    sums = (within @ blocks.transpose(2, 3)).transpose(2, 3)
+    before = delayed(leaky_sums(sums[:, :, -1], powers[:, -1], carried), carried)
+    return sums.addcmul_(powers.T[:, :, None].to(carried.dtype), before[:, :, None]).flatten(1, 2)[:, :length]

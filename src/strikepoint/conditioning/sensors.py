@@ -30,7 +30,7 @@ class Trace(NamedTuple):
 
 def initial_trace_state(batch: int, channels: int, device: torch.device | None = None) -> State:
     zeros = torch.zeros(batch, 1, channels, device=device)
-    return zeros + _NEVER, zeros, zeros
+    return zeros, zeros, zeros
 
 
 def trace(readings: Tensor, present: Tensor, state: State) -> tuple[Trace, State]:

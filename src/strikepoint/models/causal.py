@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from strikepoint.conditioning.scans import State
+from strikepoint.tasks.windows import STEPS_AT_ONCE
 
 
 class Estimate(NamedTuple):
@@ -27,8 +29,14 @@ class CausalNetwork(nn.Module, ABC):
     @abstractmethod
     def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]: ...
 
-    def from_start(self, inputs: Tensor) -> Estimate:
-        return self.run(inputs, self.initial_state(len(inputs)))[0]
+    def over_shot(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Level and spread for one shot's inputs [time, channels]. Without a spread of its own, that is one."""
+        state, levels, spreads = self.initial_state(1), [], []
+        for chunk in torch.split(inputs[None], STEPS_AT_ONCE, dim=1):
+            (level, spread, _), state = self.run(chunk, state)
+            levels.append(level[0])
+            spreads.append(torch.ones_like(level[0]) if spread is None else spread[0])
+        return torch.cat(levels), torch.cat(spreads)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.from_start(inputs).level
+        return self.run(inputs, self.initial_state(len(inputs)))[0].level

@@ -10,7 +10,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Recipe(Settings):
-    window: int = Field(500, ge=2, le=100_000)
+    window: int = Field(500, ge=1, le=100_000)
     """Steps in a training example, and in each pass of a window model."""
     refresh: PositiveInt = 10
     """Steps between the passes of a window model."""
@@ -22,13 +22,16 @@ class Recipe(Settings):
     gradient_clip: PositiveFloat = 1.0
     validation_windows: PositiveInt = 128
 
+    fault_share: Share = 0.0
+    """The share of training time in which sensors fail."""
+
     perturbation: Literal["none", "gaussian", "mask"] = "none"
     perturbation_ratio: Share = 0.2
     perturbation_deviation: NonNegativeFloat = 0.03
 
     spectral_loss: bool = False
     spectral_frames: tuple[Annotated[int, Field(ge=4)], ...] = Field((32, 64, 128), min_length=1)
-    spectral_weight: NonNegativeFloat = 0.01
+    spectral_weight: NonNegativeFloat = 0.1
     """The weight of each scale."""
     spectral_epsilon: PositiveFloat = 0.1
 

@@ -15,13 +15,17 @@ if TYPE_CHECKING:
     from torch import nn
 
 _ARCHITECTURES = {
+    "sentinel": "sentinel:SENTINEL",
     "safedivertor": "safedivertor:SAFEDIVERTOR",
     "t1": "safedivertor:BACKBONE",
+    "gru": "gru:GRU",
     "ridge": "linear:LINEAR",
     "mean": "linear:LINEAR",
 }
 NAMES = tuple(_ARCHITECTURES)
-DEFAULT_MODEL = "safedivertor"
+DEFAULT_MODEL = "sentinel"
+EXPORTABLE = ("sentinel", "gru")
+"""Stored with an ONNX graph of one step, on which they predict and stream."""
 FLOORS = ("ridge", "mean")
 """Solved in closed form beside every model, and shown in every table of scores."""
 

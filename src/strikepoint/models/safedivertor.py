@@ -6,15 +6,17 @@ from strikepoint.models.t1 import T1, T1Settings
 _SIZES: dict[str, dict[str, object]] = {
     "paper": {"window": 500, "batch": 4, "learning_rate": 1e-3, "validation_windows": 12},
     "small": {
-        "window": 128,
-        "features": 8,
+        "window": 32,
+        "features": 16,
         "blocks": (1, 1),
         "large_kernels": (15, 7),
         "attention_dropout": 0.0,
         "drop_path": 0.0,
-        "layer_scale": 0.1,
+        "layer_scale": 0.01,
         "batch": 8,
-        "learning_rate": 1e-2,
+        "learning_rate": 7e-3,
+        "spectral_frames": (8, 16, 32),
+        "validation_windows": 256,
     },
 }
 _ADDITIONS = {"prior": True, "perturbation": "gaussian", "spectral_loss": True, "progressive": True}

@@ -48,9 +48,7 @@ class T1Settings(Settings):
             if kernel % 2 == 0:
                 raise ValueError(f"kernels must be odd so that they have a centre, and {kernel} is even")
         if self.small_kernel > min(self.large_kernels):
-            raise ValueError(
-                f"small_kernel ({self.small_kernel}) must not exceed large_kernels {self.large_kernels}"
-            )
+            raise ValueError(f"small_kernel ({self.small_kernel}) must not exceed large_kernels {self.large_kernels}")
         if self.features % 2 ** (stages - 1):
             raise ValueError(
                 f"features ({self.features}) must be a multiple of {2 ** (stages - 1)} with {stages} stages, "
@@ -69,8 +67,7 @@ class T1(nn.Module):
         super().__init__()
         if inputs < 1 or targets < 1 or window < 2:
             raise ValueError(
-                "T1 needs at least 1 input, 1 target and a window of 2 steps, "
-                f"but got {inputs}, {targets} and {window}"
+                f"T1 needs at least 1 input, 1 target and a window of 2 steps, but got {inputs}, {targets} and {window}"
             )
         self.inputs, self.targets, self.window, self.settings = inputs, targets, window, settings
         features = settings.features

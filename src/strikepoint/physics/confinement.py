@@ -37,9 +37,7 @@ def iter89_confinement_time(
     return 0.048 * math.sqrt(ion_mass) * shape * plasma
 
 
-def threshold_power(
-    density: Values, toroidal_field: Values, surface_area: Values, ion_mass: float = 2.0
-) -> Values:
+def threshold_power(density: Values, toroidal_field: Values, surface_area: Values, ion_mass: float = 2.0) -> Values:
     """The power that starts an H-mode (Martin et al., JPCS 123 012033), for a surface in m^2."""
     plasma: Values = (density / 10) ** 0.717 * toroidal_field**0.803 * surface_area**0.941
     return 0.0488 * 2 / ion_mass * plasma

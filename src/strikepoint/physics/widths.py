@@ -17,9 +17,7 @@ def decay_length_15(
     return 1.35 * shape * plasma
 
 
-def spreading(
-    current: Values, toroidal_field: Values, minor_radius: Values, greenwald_fraction: Values
-) -> Values:
+def spreading(current: Values, toroidal_field: Values, minor_radius: Values, greenwald_fraction: Values) -> Values:
     """S, the diffusion into the private region (Makowski et al., PoP 19 056122)."""
     plasma: Values = current**-1.31 * toroidal_field**-0.29 * greenwald_fraction**1.03
     return 3.01 * minor_radius**-0.33 * plasma

@@ -17,10 +17,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def with_unit(label: str, unit: str) -> str:
+def pretty_unit(unit: str) -> str:
     for power, raised in {"2": "²", "3": "³"}.items():
         unit = unit.replace(f" ** {power}", raised).replace(f"**{power}", raised).replace(f"^{power}", raised)
-    return f"{label} ({unit})" if unit else label
+    return unit
+
+
+def with_unit(label: str, unit: str) -> str:
+    return f"{label} ({pretty_unit(unit)})" if unit else label
 
 
 def _number(value: float | None, style: str = "#.3g") -> str:
@@ -28,9 +32,15 @@ def _number(value: float | None, style: str = "#.3g") -> str:
 
 
 def describe_scores(evaluation: dict[str, Any]) -> str:
+    band = evaluation["band"]
+    where_high = ""
+    if band["coverage_where_high"] is not None:
+        level = f"{band['high_above']:.3g} {pretty_unit(evaluation['unit'])}".strip()
+        where_high = f", and {band['coverage_where_high']:.1%} of those predicted above {level}"
     return (
         f"{evaluation['model']} reconstructs {evaluation['target']} on "
         f"{counted(len(evaluation['shots']), 'unseen shot')}. The data are {evaluation['data']}. "
+        f"Its 90% band holds {band['coverage']:.1%} of the measured values{where_high}. "
         "Scores without a unit are on the standardised target."
     )
 

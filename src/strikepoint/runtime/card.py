@@ -12,6 +12,7 @@ from strikepoint.tasks.task import Task
 FORMAT_VERSION = 1
 CARD = "model.json"
 WEIGHTS = "weights.safetensors"
+GRAPH = "step.onnx"
 
 
 class TrainingRecord(Settings):

@@ -9,9 +9,11 @@ import xarray as xr
 
 from strikepoint.atomic import new_folder
 from strikepoint.errors import InputError, concerning
-from strikepoint.runtime.card import Card
+from strikepoint.models.registry import EXPORTABLE
+from strikepoint.runtime.card import GRAPH, Card
 from strikepoint.runtime.prediction import as_dataset, report_inputs
 from strikepoint.runtime.predictor import Predictor, run_shot
+from strikepoint.runtime.stream import Stream
 from strikepoint.shots.alignment import align
 from strikepoint.shots.files import write_shot
 
@@ -47,7 +49,15 @@ class Model:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return self.pipeline
+        if self.card.design.name not in EXPORTABLE:
+            return self.pipeline
+        from strikepoint.runtime.graph import GraphPredictor
+
+        return GraphPredictor(self.path / GRAPH)
+
+    def stream(self) -> Stream:
+        """A new stream with its own state. Replaying a shot through it gives what `predict` gives."""
+        return Stream(self.card.task, self.predictor)
 
     def predict(self, shot: xr.Dataset) -> xr.Dataset:
         """The target with its band and status at each time of `shot`, from the inputs up to that time.
@@ -93,3 +103,7 @@ def load(path: str | Path, *, refresh: int | None = None) -> Model:
     model = Model(Path(path).absolute(), card)
     model.predictor  # noqa: B018 (a damaged folder fails here, not in the middle of a shot)
     return model
+
+
+def open_model(model: str | Path | Model) -> Model:
+    return model if isinstance(model, Model) else load(model)

@@ -72,8 +72,21 @@ class Pipeline(nn.Module):
         outputs = value, value - reach, value + reach, status.to(torch.uint8), health.to(torch.uint8)
         return outputs, sensor_state + network_state
 
+    def stepper(self) -> "PipelineStepper":
+        return PipelineStepper(self)
+
     @torch.inference_mode()
     def run(self, chunk: Array, state: State) -> tuple[Output, State]:
         readings = torch.from_numpy(np.array(chunk[None], np.float32)).to(self.votes.device)
         outputs, state = self.forward(readings, state)
         return Output(*(output[0].cpu().numpy() for output in outputs)), state
+
+
+class PipelineStepper:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.readings = np.empty(len(pipeline.sensors.mean), np.float32)
+        self._pipeline, self._state = pipeline, pipeline.initial_state()
+
+    def advance(self) -> Output:
+        output, self._state = self._pipeline.run(self.readings[None], self._state)
+        return Output(*(field[0] for field in output))

@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from strikepoint.tasks.task import Array
-
-# Long shots go through in pieces of this many steps, which bounds a network's working memory.
-_STEPS_AT_ONCE = 8192
+from strikepoint.tasks.windows import STEPS_AT_ONCE
 
 
 class Output(NamedTuple):
@@ -22,7 +20,18 @@ class Output(NamedTuple):
     """[time, input channels], `Health` codes."""
 
 
+class Stepper(Protocol):
+    """A predictor together with its state, for chunks of one."""
+
+    readings: Array
+
+    def advance(self) -> Output:
+        """Take the step that `readings` holds. The output has no time axis, and lasts until the next call."""
+
+
 class Predictor(Protocol):
+    def stepper(self) -> Stepper: ...
+
     def initial_state(self) -> Any: ...
 
     def run(self, chunk: Array, state: Any) -> tuple[Output, Any]:
@@ -31,7 +40,7 @@ class Predictor(Protocol):
 
 def run_shot(predictor: Predictor, readings: Array) -> Output:
     state, outputs = predictor.initial_state(), []
-    for start in range(0, len(readings), _STEPS_AT_ONCE):
-        output, state = predictor.run(readings[start : start + _STEPS_AT_ONCE], state)
+    for start in range(0, len(readings), STEPS_AT_ONCE):
+        output, state = predictor.run(readings[start : start + STEPS_AT_ONCE], state)
         outputs.append(output)
     return Output(*(np.concatenate(field) for field in zip(*outputs, strict=True)))

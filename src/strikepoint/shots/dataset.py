@@ -122,11 +122,11 @@ def write_dataset(shots: Iterable[xr.Dataset], out: str | Path, rate: float) -> 
                 record = ShotRecord.of(shot)
                 if record.shot in records:
                     raise InputError(f"shot {record.shot} comes twice. Give each shot its own number.")
+                write_shot(shot, folder / f"{record.shot}.nc")
             records[record.shot] = record
             for name in map(str, shot.data_vars):
                 if not np.isnan(shot.variables[name].to_numpy()).all():
                     having[name].add(record.shot)
-            write_shot(shot, folder / f"{record.shot}.nc")
         if not records:
             raise InputError(f"there is no shot to write to {out}. Give at least one.")
         manifest = Manifest(

@@ -1,5 +1,8 @@
 """What a signal is, and how a shot's variable is brought to that description."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import Literal
 
 import numpy as np
@@ -30,6 +33,12 @@ def time_axis(seconds: Floats) -> xr.Variable:
 
 def unit_of(variable: xr.Variable) -> str:
     return str(variable.attrs.get("units", variable.attrs.get("unit", ""))).strip()
+
+
+def _numbered(labels: Iterable[object]) -> list[tuple[str, int]]:
+    """Each label with how often it came before, since real archives repeat some."""
+    counters: dict[str, Iterator[int]] = defaultdict(count)
+    return [(label, next(counters[label])) for label in map(str, labels)]
 
 
 class Axis(Settings):
@@ -66,8 +75,8 @@ class Axis(Settings):
                 raise InputError(f"it has {given.size} channels, not {self.size}. Label them to match them up.")
             return values
         if isinstance(self.labels[0], str) or isinstance(given.labels[0], str):
-            columns = {str(label): column for column, label in enumerate(given.labels)}
-            place = np.array([columns.get(str(label), np.nan) for label in self.labels], float)
+            columns = {key: column for column, key in enumerate(_numbered(given.labels))}
+            place = np.array([columns.get(key, np.nan) for key in _numbered(self.labels)], float)
         else:
             positions = convert(np.array(given.labels, float), given.unit, self.unit)
             order = np.argsort(positions)

@@ -93,9 +93,7 @@ def _midplane_widths(
         decay = widths.decay_length_14(equilibrium.poloidal_field)
     else:
         power = np.maximum(plasma.steady_power, 0.1)
-        decay = widths.decay_length_15(
-            equilibrium.poloidal_field, power, machine.major_radius, machine.minor_radius
-        )
+        decay = widths.decay_length_15(equilibrium.poloidal_field, power, machine.major_radius, machine.minor_radius)
     greenwald_fraction = plasma.greenwald_fraction.clip(0.2, 1)
     spreading = widths.spreading(
         plasma.scaling_current, programme.toroidal_field, machine.minor_radius, greenwald_fraction

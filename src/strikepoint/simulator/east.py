@@ -195,9 +195,7 @@ def _radiation(discharge: Discharge) -> list[Instrument]:
     brightness = emission.soft_x_rays(discharge, np.zeros(1))[:, 0]
     camera = [Signal("soft_x_ray_core", "V", "Soft X-rays on the central chord", brightness, 0.005)]
     views = zip(("outer", "inner", "midplane"), emission.d_alpha(discharge), strict=True)
-    filters = [
-        Signal(f"d_alpha_{view}", "V", f"D-alpha light, {view} view", light, 0.01) for view, light in views
-    ]
+    filters = [Signal(f"d_alpha_{view}", "V", f"D-alpha light, {view} view", light, 0.01) for view, light in views]
     lines = [
         Signal("neon_line", "V", "Neon emission in the divertor", 8 * plasma.neon * plasma.density, 0.01),
         Signal(

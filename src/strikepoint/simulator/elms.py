@@ -10,9 +10,7 @@ RISE_TIME = 5e-4
 SPAN = 6  # the steps that an ELM's energy takes to leave
 
 
-def elm_power(
-    inflow: Array, limit: Array, h_mode: NDArray[np.bool_], generator: np.random.Generator
-) -> Array:
+def elm_power(inflow: Array, limit: Array, h_mode: NDArray[np.bool_], generator: np.random.Generator) -> Array:
     """The ELMs' power, averaged over each step, from a pedestal that `inflow` fills up to `limit` MJ.
 
     All that flows in comes out again: a pedestal also empties when its H-mode ends.

@@ -32,9 +32,7 @@ class Equilibrium:
     flux_expansion: Array
 
 
-def solve_equilibrium(
-    machine: Machine, programme: Programme, plasma: Plasma, events: Instabilities
-) -> Equilibrium:
+def solve_equilibrium(machine: Machine, programme: Programme, plasma: Plasma, events: Instabilities) -> Equilibrium:
     generator = machine.generator(programme.number, "equilibrium")
     steps, pace = len(programme.time), machine.pace
     major, minor, target = machine.major_radius, machine.minor_radius, machine.target

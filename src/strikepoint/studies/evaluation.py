@@ -10,12 +10,14 @@ import torch
 
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.metrics import similarity, spectra
-from strikepoint.models.windowed import as_causal
+from strikepoint.models.windowed import Windowed, as_causal
 from strikepoint.progress import track
-from strikepoint.runtime.model import Model, load
+from strikepoint.runtime.model import Model, open_model
 from strikepoint.runtime.prediction import report_inputs
+from strikepoint.runtime.predictor import run_shot
 from strikepoint.shots.alignment import align
 from strikepoint.shots.dataset import Dataset, open_dataset
+from strikepoint.studies.coverage import HIGH_ABOVE, Coverage
 from strikepoint.studies.scoring import DATA_RANGE, Protocol, ShotTallies, Tally, score_shot
 
 
@@ -34,9 +36,14 @@ def unseen_shots(model: Model, dataset: Dataset) -> list[int]:
     return shots
 
 
-def evaluate(model: str | Path | Model, dataset: str | Path | Dataset) -> dict[str, Any]:
-    """Scores per shot and overall, in plain values; None stands for a score that is undefined."""
-    model = model if isinstance(model, Model) else load(model)
+def evaluate(
+    model: str | Path | Model, dataset: str | Path | Dataset, *, like: str | Path | Model | None = None
+) -> dict[str, Any]:
+    """Scores per shot and overall, in plain values; None stands for a score that is undefined.
+
+    With `like`, a causal model is scored on the windows and steps of that window model, to compare the two.
+    """
+    model = open_model(model)
     dataset, card, task = open_dataset(dataset), model.card, model.card.task
     shots = unseen_shots(model, dataset)
     pipeline, device = model.pipeline, model.pipeline.votes.device
@@ -44,17 +51,23 @@ def evaluate(model: str | Path | Model, dataset: str | Path | Dataset) -> dict[s
         name: as_causal(network, len(task.channels), task.target.width, card.design.recipe).to(device)
         for name, network in model.networks.items()
     }
-    protocol = Protocol.of(pipeline.network)
+    protocol = Protocol.of((model if like is None else open_model(like)).pipeline.network)
+    if isinstance(pipeline.network, Windowed) and protocol.window != pipeline.network.window:
+        raise InputError(f"{model.path} can only be scored on its own windows. Score the other model like it.")
     tallies: dict[str, dict[int, ShotTallies]] = defaultdict(dict)
+    coverage = Coverage(card.scaling.target_mean + HIGH_ABOVE * card.scaling.target_deviation)
     for number in track(shots, "Scoring shots"):
         stored = dataset[number]
         with concerning(dataset.file(number)):
             shot = align(stored, task.rate, keep_even_clock=True)
-            readings, labels = task.inputs_of(shot), card.scaling.standardise_target(task.labels_of(shot))
+            readings, measured = task.inputs_of(shot), task.labels_of(shot)
+        labels = card.scaling.standardise_target(measured)
         if np.isnan(labels).all():
             continue
-        inputs, health = pipeline.sensors.whole_shot(torch.from_numpy(readings).to(device))
-        report_inputs(card, shot, readings, health.cpu().numpy())
+        output = run_shot(pipeline, readings)
+        report_inputs(card, shot, readings, output.health)
+        coverage.add(output, measured)
+        inputs, _ = pipeline.sensors.whole_shot(torch.from_numpy(readings).to(device))
         for name, network in networks.items():
             tallies[name][number] = score_shot(network, inputs, labels, protocol)
     scored = list(tallies[card.design.name])
@@ -87,6 +100,7 @@ def evaluate(model: str | Path | Model, dataset: str | Path | Dataset) -> dict[s
             "stft_epsilon": spectra.EPSILON * DATA_RANGE**2,
         },
         "scores": table(scored),
+        "band": coverage.summary(),
         "per_shot": {str(number): table([number]) for number in scored},
     }
 

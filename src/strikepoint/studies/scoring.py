@@ -69,7 +69,7 @@ def score_shot(network: CausalNetwork, inputs: Tensor, labels: Array, protocol: 
         whole = network.passes(windows).cpu().numpy()
         newest = network.newest_at(inputs, torch.from_numpy(steps)).cpu().numpy()
     else:
-        level = network(inputs[None])[0].cpu().numpy()
+        level = network.over_shot(inputs)[0].cpu().numpy()
         whole, newest = protocol.windows(level), level[steps]
     rows = window_scores(protocol.windows(labels).swapaxes(1, 2), whole.swapaxes(1, 2), DATA_RANGE)
     newest_row = window_scores(labels[steps].T[None], newest.T[None], DATA_RANGE)

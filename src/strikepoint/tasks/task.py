@@ -30,6 +30,10 @@ class Task(Settings):
     def channels(self) -> list[str]:
         return [channel for signal in self.inputs for channel in signal.channels]
 
+    @property
+    def units(self) -> list[str]:
+        return [signal.unit for signal in self.inputs for _ in signal.channels]
+
     def inputs_of(self, shot: xr.Dataset) -> Array:
         """[time, input channels] in the task's units, NaN for missing."""
         with np.errstate(over="ignore"):

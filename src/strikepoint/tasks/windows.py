@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 from strikepoint.tasks.task import Array
 
+# Long shots go through a network in pieces of this many steps, which keeps its work in the processor's cache.
+STEPS_AT_ONCE = 1024
+
 
 class Example(NamedTuple):
     inputs: Array
@@ -48,8 +51,9 @@ class ShotStore:
         return len(self._labelled)
 
     @property
-    def has_labels(self) -> bool:
-        return any(len(steps) for steps in self._labelled)
+    def label_count(self) -> int:
+        """How many steps have a label."""
+        return sum(len(steps) for steps in self._labelled)
 
     def append(self, example: Example) -> None:
         self._labelled.append(np.flatnonzero(np.isfinite(example.labels).any(axis=1)).astype(np.int32))
@@ -91,7 +95,16 @@ class ShotStore:
                 table.read(self._starts[shot] + start + first, part[window, first:last])
         return Example(*parts)
 
-    def draw(self, generator: np.random.Generator, count: int, length: int) -> Example:
-        """Windows that end on labelled steps, all of which are equally likely."""
-        ends = self.labelled_steps(generator.random(count))
-        return self.cut([(shot, step + 1) for shot, step in ends], length)
+    def random_stops(self, generator: np.random.Generator, count: int) -> list[tuple[int, int]]:
+        """Stops of windows that end on labelled steps, all of which are equally likely."""
+        return [(shot, step + 1) for shot, step in self.labelled_steps(generator.random(count))]
+
+    def random_steps_by_shot(
+        self, generator: np.random.Generator, count: int, most_shots: int
+    ) -> Iterator[tuple[int, NDArray[np.int32]]]:
+        """About `count` labelled steps, all equally likely, from no more than `most_shots` shots."""
+        shots = generator.permutation([shot for shot, steps in enumerate(self._labelled) if len(steps)])[:most_shots]
+        total = sum(len(self._labelled[shot]) for shot in shots)
+        for shot in shots.tolist():
+            steps = self._labelled[shot]
+            yield shot, np.resize(generator.permutation(steps), -(-count * len(steps) // total))

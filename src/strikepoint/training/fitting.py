@@ -1,10 +1,6 @@
 """Running a `Learner` on whatever hardware there is, with progress and a checkpoint to resume from."""
 
-import logging
 import time
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +12,7 @@ from rich.progress import Progress, TextColumn
 from strikepoint.errors import InputError, notices
 from strikepoint.progress import progress_bar
 from strikepoint.training.learner import Learner
+from strikepoint.training.quiet import quietly
 
 CHECKPOINT_SECONDS = 5.0
 _MOST_TIME_SAVING = 0.02
@@ -50,28 +47,12 @@ class _Bar(lightning.Callback):
         self.bar.update(self.task, completed=learner.progress, state=state)
 
 
-@contextmanager
-def _lightning_silenced() -> Iterator[None]:
-    """Its banners and advice concern choices that our users do not make."""
-    loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
-    levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="lightning")
-        for logger in loggers:
-            logger.setLevel(logging.ERROR)
-        try:
-            yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)
-
-
 def fit(learner: Learner, checkpoint: Path) -> None:
     """Train, going on from `checkpoint` if it exists, and leave the best weights in the network."""
     if resuming := checkpoint.exists():
         notices.warning("Resuming the interrupted training in %s", checkpoint.parent)
     on_gpu = torch.cuda.is_available()
-    with _lightning_silenced(), progress_bar(TextColumn("{task.fields[state]}")) as bar:
+    with quietly("lightning.pytorch", "lightning.fabric"), progress_bar(TextColumn("{task.fields[state]}")) as bar:
         trainer = lightning.Trainer(
             accelerator="cuda" if on_gpu else "cpu",
             devices=1,

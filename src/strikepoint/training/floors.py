@@ -23,6 +23,11 @@ class Floors(NamedTuple):
     mean: Linear
     penalty: float
 
+    @property
+    def prior(self) -> torch.Tensor:
+        """The training mean of each target channel."""
+        return self.mean.map.bias.detach()
+
 
 def _design_matrix(example: Example) -> Matrix:
     inputs = torch.from_numpy(example.inputs)[None]

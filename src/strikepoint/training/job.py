@@ -8,15 +8,17 @@ import torch
 from torch import nn
 
 from strikepoint.atomic import new_folder
-from strikepoint.models.registry import Design
+from strikepoint.models.registry import EXPORTABLE, FLOORS, Design
 from strikepoint.models.windowed import as_causal
-from strikepoint.runtime.card import Card, TrainingRecord
+from strikepoint.runtime.card import GRAPH, Card, TrainingRecord
 from strikepoint.runtime.pipeline import save_networks
 from strikepoint.shots.dataset import Dataset
 from strikepoint.shots.splits import Split
 from strikepoint.tasks.task import Task
 from strikepoint.training.budget import Budget
 from strikepoint.training.floors import fit_floors
+from strikepoint.training.graphs import write_graph
+from strikepoint.training.lessons import lesson_for
 from strikepoint.training.preparation import Prepared, prepare
 from strikepoint.training.resuming import checkpoint_for
 from strikepoint.training.validation import Validation
@@ -46,29 +48,31 @@ class Job:
             with new_folder(out) as folder:
                 save_networks(networks, folder)
                 card.write(folder)
+                if self.design.name in EXPORTABLE:
+                    write_graph(card, networks[self.design.name], folder / GRAPH)
 
     def _learn(self, data: Prepared, checkpoint: Path) -> tuple[Card, dict[str, nn.Module]]:
         recipe, widths = self.design.recipe, (data.training.inputs, data.training.targets)
         floors = fit_floors(data.training, data.validation)
         networks: dict[str, nn.Module] = {"ridge": floors.ridge, "mean": floors.mean}
-        solved = self.design.name in networks
-        if not solved:
+        if self.design.name not in FLOORS:
             torch.manual_seed(self.seed)
             networks[self.design.name] = self.design.build(*widths)
-        network = as_causal(networks[self.design.name], *widths, recipe)
-        validation = Validation(data.validation, network, recipe)
-        if solved:
-            steps, history, score = 0, [], validation.score()
-        else:
+        network = networks[self.design.name]
+        validation = Validation(data.validation, as_causal(network, *widths, recipe), recipe)
+        history: list[tuple[int, float]] = []
+        steps = 0
+        if self.design.name not in FLOORS:
+            # Lightning takes seconds to load, and the floors have no use for it.
             from strikepoint.training.fitting import fit
             from strikepoint.training.learner import Learner
 
-            if isinstance(prior := getattr(networks[self.design.name], "prior", None), torch.Tensor):
-                prior.copy_(floors.mean.map.bias.detach())
-            learner = Learner(validation, data, self.budget, self.seed)
+            lesson = lesson_for(network, data, floors, recipe, self.seed)
+            learner = Learner(validation, lesson, self.budget, self.seed)
             fit(learner, checkpoint)
-            steps, history, score = learner.steps_done, learner.history, learner.best_score
-        band = validation.band()
+            lesson.conclude(validation)
+            steps, history = learner.steps_done, learner.history
+        score, band = validation.score(), validation.band()
         record = TrainingRecord(
             release=version("strikepoint"),
             data=self.dataset.origin(self.fingerprints),

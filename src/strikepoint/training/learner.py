@@ -10,11 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from strikepoint.models.windowed import Windowed
 from strikepoint.training.budget import Budget
-from strikepoint.training.losses import objective
-from strikepoint.training.perturbation import perturb
-from strikepoint.training.preparation import Prepared
+from strikepoint.training.lessons import Lesson
 from strikepoint.training.validation import Score, Validation
 
 # Dense at the start, where a dataset of very few shots has its best weights.
@@ -25,9 +22,9 @@ MOST_TIME_VALIDATING = 0.1
 class Learner(lightning.LightningModule):
     """Each step's randomness follows from the seed and the step's number, so a resumed run repeats exactly."""
 
-    def __init__(self, validation: Validation, data: Prepared, budget: Budget, seed: int) -> None:
+    def __init__(self, validation: Validation, lesson: Lesson, budget: Budget, seed: int) -> None:
         super().__init__()
-        self.validation, self.data, self.budget, self.seed = validation, data, budget, seed
+        self.validation, self.lesson, self.budget, self.seed = validation, lesson, budget, seed
         self.network, self.recipe = validation.network, validation.recipe
         self.steps_done = 0
         self.progress = 0.0
@@ -45,8 +42,7 @@ class Learner(lightning.LightningModule):
         step = self.steps_done
         while True:
             generator = np.random.default_rng([self.seed, self.global_rank, step])
-            inputs, labels = self.data.training.draw(generator, self.recipe.batch, self.recipe.window)
-            yield torch.from_numpy(inputs), torch.from_numpy(labels), int(generator.integers(2**63))
+            yield *self.lesson.batch(step, generator), int(generator.integers(2**63))
             step += 1
 
     def training_step(self, batch: tuple[Tensor, Tensor, int], _: int) -> Tensor:
@@ -54,10 +50,7 @@ class Learner(lightning.LightningModule):
         torch.manual_seed(step_seed)
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = self.recipe.rate_at(self.progress)
-        if self.recipe.perturbs(self.progress):
-            inputs = perturb(inputs, self.recipe)
-        bare = self.network.network if isinstance(self.network, Windowed) else self.network
-        return objective(bare(inputs), labels, self.recipe, self.progress)
+        return self.lesson.loss(inputs, labels, self.progress)
 
     def on_train_start(self) -> None:
         if self._resumed_at is None:

@@ -6,12 +6,12 @@ from torch import Tensor
 from strikepoint.models.recipe import Recipe
 
 
-def _mean_where(values: Tensor, counted: Tensor) -> Tensor:
+def mean_where(values: Tensor, counted: Tensor) -> Tensor:
     return (values * counted).sum() / counted.expand_as(values).sum().clamp(min=1)
 
 
 def squared_error(prediction: Tensor, labels: Tensor) -> Tensor:
-    return _mean_where((prediction.float() - labels.nan_to_num()).square(), ~labels.isnan())
+    return mean_where((prediction.float() - labels.nan_to_num()).square(), ~labels.isnan())
 
 
 def _log_magnitude(series: Tensor, frame: int, epsilon: float) -> Tensor:
@@ -28,7 +28,7 @@ def spectral_error(prediction: Tensor, labels: Tensor, recipe: Recipe) -> Tensor
     for frame in recipe.spectral_frames:
         ours, theirs = (_log_magnitude(series, frame, recipe.spectral_epsilon) for series in (predicted, measured))
         complete = known.unfold(-1, frame, frame // 4).all(dim=-1)
-        total = total + _mean_where((ours - theirs).abs().mean(dim=-1), complete)
+        total = total + mean_where((ours - theirs).abs().mean(dim=-1), complete)
     return recipe.spectral_weight * total
 
 

@@ -22,18 +22,25 @@ class Prepared:
     scaling: Scaling
     training: ShotStore
     validation: ShotStore
+    sensors: Sensors
+    readings: ShotStore
+    """The training shots' inputs in physical units, for faults to be injected into."""
 
 
 @contextmanager
 def prepare(dataset: Dataset, task: Task, split: Split) -> Iterator[Prepared]:
     widths = len(task.channels), task.target.width
-    with closing(ShotStore(*widths)) as training, closing(ShotStore(*widths)) as validation:
+    with (
+        closing(ShotStore(*widths)) as training,
+        closing(ShotStore(*widths)) as validation,
+        closing(ShotStore(widths[0], 0)) as raw,
+    ):
         for number in track([*split.train, *split.validation], "Reading shots"):
             shot = dataset[number]
             with concerning(dataset.file(number)):
                 example = Example(task.inputs_of(shot), task.labels_of(shot))
             (training if number in split.train else validation).append(example)
-        if not training.has_labels or not validation.has_labels:
+        if not training.label_count or not validation.label_count:
             raise InputError(
                 f"{dataset.path}: '{task.target.name}' is never measured in the training or in the validation "
                 "shots. Choose another --target or --split."
@@ -48,5 +55,7 @@ def prepare(dataset: Dataset, task: Task, split: Split) -> Iterator[Prepared]:
         for store in (training, validation):
             for index, (readings, labels) in enumerate(store):
                 inputs = sensors.whole_shot(torch.from_numpy(readings))[0].numpy()
+                if store is training:
+                    raw.append(Example(readings, labels[:, :0]))
                 store[index] = Example(inputs, scaling.standardise_target(labels))
-        yield Prepared(scaling, training, validation)
+        yield Prepared(scaling, training, validation, sensors, raw)

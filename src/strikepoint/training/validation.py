@@ -16,7 +16,7 @@ from strikepoint.training.losses import objective, squared_error
 
 # A pass gives the band one step's errors, where it gives the loss a whole window's.
 CALIBRATION_PASSES_PER_WINDOW = 4
-_MOST_VALUES = 20_000_000
+_MOST_VALUES = 10_000_000
 
 
 class Score(NamedTuple):
@@ -30,8 +30,8 @@ class Validation:
 
     @property
     def calibration_cost(self) -> float:
-        """The time that `band` takes, in calls of `score`."""
-        return CALIBRATION_PASSES_PER_WINDOW if isinstance(self.network, Windowed) else 3
+        """The time that the work after training takes, in calls of `score`."""
+        return 1 + CALIBRATION_PASSES_PER_WINDOW if isinstance(self.network, Windowed) else 6
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(next(self.network.parameters()).device)
@@ -39,16 +39,15 @@ class Validation:
     def _evenly_placed(self, count: int) -> list[tuple[int, int]]:
         return self.shots.labelled_steps((np.arange(count) + 0.5) / count)
 
-    def _whole_shots(self) -> tuple[Tensor, Tensor, Tensor]:
+    def whole_shots(self) -> tuple[Tensor, Tensor, Tensor]:
         """Level, spread and labels of the shots end to end, as a batch of one."""
         pieces, values = [], 0
         for inputs, labels in self.shots:
-            level, spread, _ = self.network.from_start(self._tensor(inputs)[None])
-            pieces.append((level, torch.ones_like(level) if spread is None else spread, self._tensor(labels)[None]))
+            pieces.append((*self.network.over_shot(self._tensor(inputs)), self._tensor(labels)))
             values += (inputs.size + labels.size) * bool(np.isfinite(labels).any())
             if values > _MOST_VALUES:
                 break
-        level, spread, truth = (torch.cat(field, dim=1) for field in zip(*pieces, strict=True))
+        level, spread, truth = (torch.cat(field)[None] for field in zip(*pieces, strict=True))
         return level, spread, truth
 
     @torch.no_grad()
@@ -60,7 +59,7 @@ class Validation:
             inputs, labels = map(self._tensor, self.shots.cut(stops, self.recipe.window))
             level = self.network.passes(inputs)
         else:
-            level, _, labels = self._whole_shots()
+            level, _, labels = self.whole_shots()
         return Score(float(objective(level, labels, self.recipe, 1.0)), float(squared_error(level, labels)))
 
     @torch.no_grad()
@@ -76,5 +75,5 @@ class Validation:
             level = self.network.passes(inputs, slice(-1, None)).expand_as(labels)
             spread = torch.ones_like(level)
         else:
-            level, spread, labels = self._whole_shots()
+            level, spread, labels = self.whole_shots()
         return calibrate_band(*(values.cpu().numpy() for values in (level, spread, labels)))

@@ -1,0 +1,1 @@
+"""Sensor faults, as plain functions on arrays."""

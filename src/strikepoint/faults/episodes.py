@@ -1,0 +1,37 @@
+"""Random episodes of sensor failure, for training a model to live through them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+SHORTEST_EPISODE, LONGEST_EPISODE = 50, 1500
+LONGEST_BLACKOUT = 100
+MOST_FAILING = 0.15
+_KINDS = ("dead", "stuck", "zero", "zero", "dropout", "blackouts")
+
+
+def inject_episodes(readings: NDArray[np.float32], share: float, generator: np.random.Generator) -> NDArray[np.float32]:
+    """A copy of `readings` [time, channels], in physical units, with a fault in about `share` of the time."""
+    faulted, start = readings.copy(), 0
+    while start < len(readings):
+        length = round(SHORTEST_EPISODE * (LONGEST_EPISODE / SHORTEST_EPISODE) ** generator.random())
+        if generator.random() < share:
+            _damage(faulted[start : start + length], generator)
+        start += length
+    return faulted
+
+
+def _damage(stretch: NDArray[np.float32], generator: np.random.Generator) -> None:
+    steps, channels = stretch.shape
+    failing = generator.permutation(channels)[: 1 + generator.integers(max(1, round(MOST_FAILING * channels)))]
+    match generator.choice(_KINDS):
+        case "dead":
+            stretch[:, failing] = np.nan
+        case "stuck":
+            stretch[:, failing] = stretch[0, failing]
+        case "zero":
+            stretch[:, failing] = 0
+        case "dropout":
+            stretch[generator.random(stretch.shape, np.float32) < generator.uniform(0.05, 0.7)] = np.nan
+        case "blackouts":
+            for start in generator.integers(steps, size=1 + steps // LONGEST_BLACKOUT):
+                stretch[start : start + 1 + generator.integers(LONGEST_BLACKOUT)] = np.nan

@@ -1,0 +1,37 @@
+"""`gru`: the plain recurrent network that a competent user would try first."""
+
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from strikepoint.conditioning.holding import forward_fill
+from strikepoint.conditioning.scans import State
+from strikepoint.models.causal import CausalNetwork, Estimate
+from strikepoint.models.registry import Architecture
+from strikepoint.settings import Settings
+
+
+class GruSettings(Settings):
+    memory: PositiveInt = 128
+    hidden: PositiveInt = 256
+
+
+class Gru(CausalNetwork):
+    def __init__(self, inputs: int, targets: int, _window: int, settings: GruSettings) -> None:
+        super().__init__()
+        self.gru = nn.GRU(inputs, settings.memory, batch_first=True)
+        self.head = nn.Sequential(
+            nn.Linear(settings.memory, settings.hidden), nn.GELU(), nn.Linear(settings.hidden, targets)
+        )
+
+    def initial_state(self, batch: int) -> State:
+        like = next(self.parameters())
+        return like.new_zeros(batch, 1, self.gru.input_size), like.new_zeros(batch, 1, self.gru.hidden_size)
+
+    def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
+        filled, carried = forward_fill(inputs, state[0])
+        features, memory = self.gru(filled, state[1].transpose(0, 1).contiguous())
+        return Estimate(self.head(features)), (carried, memory.transpose(0, 1))
+
+
+_RECIPE = {"window": 100, "batch": 32, "learning_rate": 3e-3, "warm_up": 0.0, "gradient_clip": 1.0}
+GRU = Architecture(Gru, GruSettings, {"small": _RECIPE, "paper": _RECIPE})

@@ -1,0 +1,136 @@
+"""`sentinel`: a summary of each input's past, and a small network that reads one step of it at a time.
+
+With tens of shots, what limits a model is how it carries over to new ones. So most of this is structure: a linear
+path beside the network, gates that let training drop whole inputs, and bumps for a profile that moves.
+"""
+
+from typing import NamedTuple
+
+import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from strikepoint.conditioning.history import History
+from strikepoint.conditioning.scans import State
+from strikepoint.models.bumps import Bumps
+from strikepoint.models.causal import CausalNetwork, Estimate
+from strikepoint.models.linear import Linear
+from strikepoint.models.recipe import Share
+from strikepoint.models.registry import Architecture
+from strikepoint.settings import Settings
+
+FEWEST_POSITIONS_FOR_BUMPS = 16
+# Steps after which a missing input's last value has faded to 1/e, until training finds each channel's own.
+_FIRST_PATIENCE = 30.0
+# The linear and free-form paths learn at this share of the network's pace.
+_SLOW = 0.1
+_DOUBT_WIDTH = 32
+_WIDEST_IMPUTER = 128
+
+
+class SentinelSettings(Settings):
+    spans: tuple[PositiveInt, ...] = Field((3, 12, 50, 200, 1000), min_length=1)
+    """Steps in each running mean."""
+    hidden: PositiveInt = 96
+    layers: NonNegativeInt = 2
+    bumps: NonNegativeInt = 5
+    sparsity: NonNegativeFloat = 3e-4
+    """The penalty on each input's gates."""
+    dead_share: Share = 0.2
+    """The share of training examples in which some inputs are dead, beside the episodes of `fault_share`."""
+
+
+class Reading(NamedTuple):
+    """The network's view of some steps, each [steps, channels]."""
+
+    level: Tensor
+    spread: Tensor
+    linear: Tensor
+    """Ridge regression's level, from the imputed inputs."""
+    guess: Tensor
+    """Each input as the others imply it."""
+
+
+class Sentinel(CausalNetwork):
+    def __init__(self, inputs: int, targets: int, _window: int, settings: SentinelSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.history = History(inputs, settings.spans)
+        self.patience = nn.Parameter(torch.zeros(inputs))
+        rank = min(inputs, _WIDEST_IMPUTER)
+        self.imputer = nn.Parameter(torch.zeros(rank, inputs))
+        self.summary = nn.Parameter(nn.init.orthogonal_(torch.empty(inputs, rank))) if rank < inputs else None
+        self.zero = nn.Buffer(torch.zeros(inputs))
+
+        # Value, trends, magnitude and staleness. The more inputs, the more their trends and magnitudes can overfit.
+        detail = min(max(30 / inputs, 0.3), 4)
+        emphasis = [1, *[detail] * len(settings.spans), min(0.6 * detail, 1), 1]
+        self.emphasis = nn.Buffer(torch.tensor(emphasis)[:, None], persistent=False)
+        self.gates = nn.Parameter(torch.ones(2, 1, inputs))
+        features, hidden = len(emphasis) * inputs, settings.hidden
+        self.first = nn.Linear(features, hidden)
+        self.first.weight.data *= 0.3
+        self.layers = nn.ModuleList(nn.Linear(hidden, hidden) for _ in range(settings.layers))
+        is_profile = settings.bumps and targets >= FEWEST_POSITIONS_FOR_BUMPS
+        self.bumps = Bumps(settings.bumps, hidden, targets) if is_profile else None
+        self.direct = nn.Parameter(torch.zeros(2 if is_profile else targets, features))
+        self.free = nn.Linear(hidden, targets)
+        nn.init.zeros_(self.free.weight)
+        nn.init.zeros_(self.free.bias)
+
+        self.doubt = nn.Sequential(nn.Linear(hidden + inputs, _DOUBT_WIDTH), nn.SiLU())
+        self.spreads = nn.Linear(_DOUBT_WIDTH, targets + 1)
+        self.spreads.bias.data -= 2
+        self.ridge = nn.Linear(inputs, targets).requires_grad_(False)
+        self.trust = nn.Buffer(torch.ones(()))
+
+    @torch.no_grad()
+    def start_from(self, ridge: Linear, prior: Tensor, zero: Tensor) -> None:
+        """Take the fitted ridge, the targets' training mean, and where each input's physical zero lies."""
+        self.ridge.load_state_dict(ridge.map.state_dict())
+        self.zero.copy_(zero)
+        if self.bumps:
+            self.bumps.place(prior)
+            self.free.bias.fill_(prior.min())
+
+    def initial_state(self, batch: int) -> State:
+        return self.history.initial_state(batch)
+
+    def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
+        rows, state = self.history(inputs, state)
+        reading = self.read(rows.flatten(0, 1))
+        level = reading.linear + self.trust * (reading.level - reading.linear)
+        return Estimate(*(field.view(*inputs.shape[:2], -1) for field in (level, reading.spread))), state
+
+    def read(self, rows: Tensor) -> Reading:
+        """From rows of `History`, [steps, rows, inputs]."""
+        values, age = torch.split(rows, [rows.shape[1] - 1, 1], dim=1)
+        fresh = torch.exp(age * (-torch.exp(-3 * self.patience) / _FIRST_PATIENCE))
+        stale, known = 1 - fresh, values * fresh
+        guess = (known if self.summary is None else known @ self.summary) @ self.imputer
+        values = torch.addcmul(known, stale, guess)
+        # Plasmas follow power laws, which are linear in the logarithm of a signal's distance from physical zero.
+        magnitude = torch.log(((values[:, :1] - self.zero).abs() + 0.03) / (self.zero.abs() + 0.3))
+        features = torch.cat([values, magnitude, stale], dim=1).flatten(1)
+
+        gates = (self.emphasis * self.gates).flatten(1)
+        hidden = functional.silu(functional.linear(features, self.first.weight * gates[0], self.first.bias))
+        for layer in self.layers:
+            hidden = hidden + functional.silu(layer(hidden))
+        direct = functional.linear(features, self.direct * (_SLOW * gates[1]))
+        linear = self.ridge(values[:, :1].flatten(1))
+
+        doubt = self.spreads(self.doubt(torch.cat([hidden, stale.flatten(1)], dim=1).detach())).clamp(-7, 3).exp()
+        relative, spread = torch.split(doubt, [1, doubt.shape[1] - 1], dim=1)
+        if self.bumps:
+            bumps = self.bumps(hidden, direct)
+            level = bumps + functional.linear(hidden, self.free.weight * _SLOW, self.free.bias)
+            spread = torch.addcmul(spread, relative, bumps.detach())
+        else:
+            level = linear + direct + self.free(hidden)
+        return Reading(level, spread, linear, guess[:, 0])
+
+
+_RECIPE = {"window": 1, "batch": 256, "learning_rate": 5e-3, "weight_decay": 0.02, "fault_share": 0.15}
+SENTINEL = Architecture(Sentinel, SentinelSettings, {"small": _RECIPE, "paper": _RECIPE})

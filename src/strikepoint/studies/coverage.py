@@ -1,0 +1,38 @@
+"""How often the 90% band holds the measured value."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from strikepoint.runtime.predictor import Output
+from strikepoint.tasks.task import Array
+
+HIGH_ABOVE = 2.0
+"""A prediction is high when it is so many deviations above the training mean."""
+
+
+@dataclass
+class Coverage:
+    high_above: float
+    labels: int = 0
+    covered: int = 0
+    high_labels: int = 0
+    high_covered: int = 0
+    total_width: float = 0.0
+
+    def add(self, output: Output, measured: Array) -> None:
+        known, inside = np.isfinite(measured), (output.lower <= measured) & (measured <= output.upper)
+        high = output.value > self.high_above
+        self.labels += int(known.sum())
+        self.covered += int(inside.sum())
+        self.high_labels += int((known & high).sum())
+        self.high_covered += int((inside & high).sum())
+        self.total_width += float((output.upper - output.lower)[known].sum(dtype=float))
+
+    def summary(self) -> dict[str, float | None]:
+        return {
+            "coverage": self.covered / self.labels,
+            "coverage_where_high": self.high_covered / self.high_labels if self.high_labels else None,
+            "high_above": self.high_above,
+            "mean_width": self.total_width / self.labels,
+        }

@@ -1,0 +1,65 @@
+"""`export`: a model's ONNX graph as a file of its own, checked against the PyTorch model first."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from strikepoint.atomic import new_path
+from strikepoint.conditioning.learned import Scaling
+from strikepoint.errors import InputError
+from strikepoint.models.registry import EXPORTABLE
+from strikepoint.runtime.card import GRAPH
+from strikepoint.runtime.graph import GraphPredictor
+from strikepoint.runtime.model import Model, open_model
+from strikepoint.runtime.predictor import run_shot
+from strikepoint.tasks.task import Array
+
+# The two back ends add up in different orders, which float32 shows at about a tenth of this.
+TOLERANCE = 1e-4
+_TRIAL_STEPS = 400
+
+
+def _trial_shot(scaling: Scaling, generator: np.random.Generator) -> Array:
+    """Wandering readings, with one fault after another on some channels."""
+    means, deviations = np.array(
+        [(habits.mean, habits.deviation) if habits else (0, 1) for habits in scaling.channels]
+    ).T
+    wander = 0.02 * generator.standard_normal((_TRIAL_STEPS, len(means))).cumsum(axis=0)
+    readings = (means + deviations * wander).astype(np.float32)
+    stretches = np.array_split(readings, 6)[1:]
+    for stretch, fault in zip(stretches, (np.nan, "stuck", 0, np.inf), strict=False):
+        failing = generator.permutation(len(means))[: 1 + len(means) // 10]
+        stretch[:, failing] = stretch[0, failing] if fault == "stuck" else fault
+    return readings
+
+
+def graph_difference(model: Model, graph: Path) -> float:
+    """How far the graph is from the PyTorch model over two trial shots: standardised, or relative above 1."""
+    scaling, predictor, largest = model.card.scaling, GraphPredictor(graph), 0.0
+    for seed in range(2):
+        readings = _trial_shot(scaling, np.random.default_rng(seed))
+        ours, theirs = run_shot(model.pipeline, readings), run_shot(predictor, readings)
+        if not all(np.array_equal(*pair) for pair in zip(ours[3:], theirs[3:], strict=True)):
+            return np.inf
+        size = np.maximum(scaling.target_deviation, np.abs(ours[:3]))
+        largest = np.max(np.abs(np.subtract(ours[:3], theirs[:3])) / size, initial=largest)
+    return float(largest)
+
+
+def export(model: str | Path | Model, out: str | Path) -> float:
+    """Write one step of the model as a new ONNX file, and return its largest difference from the model."""
+    with new_path(Path(out)) as path:
+        model = open_model(model)
+        if model.card.design.name not in EXPORTABLE:
+            raise InputError(
+                f"{model.path} is a {model.card.design.name} model, which has no ONNX form. "
+                f"Train {' or '.join(EXPORTABLE)} to export."
+            )
+        shutil.copyfile(model.path / GRAPH, path)
+        if not (difference := graph_difference(model, path)) <= TOLERANCE:
+            raise InputError(
+                f"{model.path / GRAPH} differs from the weights beside it by {difference:.2g}, so nothing was "
+                "exported. Restore the model folder from a copy or train again."
+            )
+    return difference

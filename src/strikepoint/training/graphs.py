@@ -1,0 +1,65 @@
+"""One step of a model as an ONNX graph, with scaling, health, band and state inside."""
+
+import json
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from strikepoint.conditioning.status import Health, Status
+from strikepoint.runtime.card import Card
+from strikepoint.runtime.graph import INPUTS, OUTPUTS
+from strikepoint.runtime.pipeline import Pipeline
+from strikepoint.training.quiet import quietly
+
+OPSET = 20
+
+
+class _OneStep(nn.Module):
+    """The state travels as one vector that starts at zero, so a caller needs to know nothing of it."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        super().__init__()
+        self.pipeline = pipeline
+        state = pipeline.initial_state()
+        self.shapes = [part.shape for part in state]
+        self.start = nn.Buffer(torch.cat([part.flatten() for part in state]))
+
+    def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, ...]:
+        parts = torch.split(state + self.start, [shape.numel() for shape in self.shapes])
+        unpacked = tuple(part.view(shape) for part, shape in zip(parts, self.shapes, strict=True))
+        outputs, after = self.pipeline(inputs.view(1, 1, -1), unpacked)
+        packed = torch.cat([part.flatten() for part in after]) - self.start
+        return *(output.view(output.shape[2:]) for output in outputs), packed
+
+
+def _metadata(card: Card) -> dict[str, object]:
+    task = card.task
+    return {
+        "model": card.design.name,
+        "release": card.training.release,
+        "trained_on": card.training.data,
+        "rate": task.rate,
+        "inputs": task.channels,
+        "input_units": task.units,
+        "target": task.target.name,
+        "target_unit": task.target.unit,
+        "target_axis": task.target.axis.model_dump() if task.target.axis else None,
+        "status_flags": {str(flag.name).lower(): flag.value for flag in Status},
+        "health_codes": {code.name.lower(): code.value for code in Health},
+    }
+
+
+def write_graph(card: Card, network: nn.Module, path: Path) -> None:
+    step = _OneStep(Pipeline(card, network)).cpu().eval()
+    example = torch.zeros(len(card.task.channels)), torch.zeros_like(step.start)
+    with quietly("torch.onnx", "onnxscript", "onnx_ir"), torch.no_grad():
+        program = torch.onnx.export(
+            step, example, input_names=INPUTS, output_names=OUTPUTS, opset_version=OPSET, dynamo=True, verbose=False
+        )
+    assert program is not None
+    # The exporter notes each node's stack trace, with paths that say nothing to a reader elsewhere.
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()
+    program.model.metadata_props.update({key: json.dumps(value) for key, value in _metadata(card).items()})
+    program.save(path, external_data=False)

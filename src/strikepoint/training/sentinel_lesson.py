@@ -1,0 +1,102 @@
+"""Teaching `sentinel`: whole shots run through its history with faults, and its network sees single steps of that.
+
+Neighbouring steps say nearly the same, so single steps from many shots teach far more than stretches of a few.
+"""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from strikepoint.conditioning.history import NEVER_SEEN
+from strikepoint.faults.episodes import MOST_FAILING, inject_episodes
+from strikepoint.models.recipe import Recipe
+from strikepoint.models.sentinel import Sentinel
+from strikepoint.training.floors import Floors
+from strikepoint.training.losses import mean_where, spectral_error
+from strikepoint.training.perturbation import perturb
+from strikepoint.training.preparation import Prepared
+from strikepoint.training.validation import Validation
+
+# A pool of examples is bounded in all three, whatever the dataset's size.
+POOL_VALUES, POOL_STEPS, POOL_SHOTS = 40_000_000, 300_000, 96
+POOL_PASSES = 6
+# Errors count less where the network expects large ones, as in ELMs and faults, but no step counts without bound.
+_SPREAD_POWER, _SPREAD_FLOOR, _USUAL_SPREAD = 1.3, 0.05, 0.2
+_SPREAD_WEIGHT = 0.01
+# Trust in the network grows between these factors of gain over ridge, compounded over the validation shots.
+_CONVINCING = (2, 8)
+
+
+class SentinelLesson:
+    def __init__(self, network: Sentinel, data: Prepared, floors: Floors, recipe: Recipe, seed: int) -> None:
+        self.network, self.data, self.recipe, self.seed = network, data, recipe, seed
+        network.start_from(floors.ridge, floors.prior, -data.sensors.mean / data.sensors.deviation)
+        # Pools are filled on the processor, wherever the network trains.
+        self._history = copy.deepcopy(network.history)
+        width = network.history.rows * data.training.inputs + data.training.targets
+        self._size = max(1, min(POOL_STEPS, POOL_VALUES // width, data.training.label_count) // recipe.window)
+        self._steps_per_pool = max(20, POOL_PASSES * self._size // recipe.batch)
+        self._pools: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def _fill(self, number: int) -> tuple[Tensor, Tensor]:
+        generator = np.random.default_rng([self.seed, number])
+        store = self.data.training
+        chosen = list(store.random_steps_by_shot(generator, self._size, POOL_SHOTS))
+        counts = [len(ends) for _, ends in chosen]
+        rows = torch.empty(sum(counts), self.recipe.window, self._history.rows, store.inputs)
+        labels = torch.empty(sum(counts), self.recipe.window, store.targets)
+        parts = zip(chosen, torch.split(rows, counts), torch.split(labels, counts), strict=True)
+        for (shot, ends), shot_rows, shot_labels in parts:
+            readings = inject_episodes(self.data.readings[shot].inputs, self.recipe.fault_share, generator)
+            inputs, _ = self.data.sensors.whole_shot(torch.from_numpy(readings))
+            history, _ = self._history(inputs[None], self._history.initial_state(1))
+            steps = torch.from_numpy(ends[:, None] + np.arange(1 - self.recipe.window, 1)).clamp(min=0)
+            shot_rows[:], shot_labels[:] = history[0][steps], torch.from_numpy(store[shot].labels)[steps]
+        return rows, labels
+
+    def batch(self, step: int, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
+        if (number := step // self._steps_per_pool) not in self._pools:
+            self._pools.clear()
+            self._pools[number] = self._fill(number)
+        rows, labels = self._pools[number]
+        chosen = torch.from_numpy(generator.integers(len(rows), size=self.recipe.batch))
+        return rows.index_select(0, chosen), labels.index_select(0, chosen)
+
+    def _kill_some(self, rows: Tensor) -> Tensor:
+        """Age random channels of some examples for good, and return which of them had a fresh value."""
+        age = rows[:, :, -1]
+        batch, _, channels = age.shape
+        chance, severity = torch.rand(2, batch, 1, 1, device=age.device)
+        rate = (chance < self.network.settings.dead_share) * severity * max(MOST_FAILING, 1.5 / channels)
+        dead = torch.rand(batch, 1, channels, device=age.device) < rate
+        hidden = dead & (age == 0)
+        age.masked_fill_(dead, NEVER_SEEN)
+        return hidden.flatten(0, 1)
+
+    def loss(self, examples: Tensor, labels: Tensor, progress: float) -> Tensor:
+        if self.recipe.perturbs(progress):
+            latest = perturb(examples[:, :, 0], self.recipe)
+            examples[:, :, -1].masked_fill_(latest.isnan(), NEVER_SEEN)
+            examples[:, :, 0] = latest.nan_to_num()
+        hidden, rows = self._kill_some(examples), examples.flatten(0, 1)
+        level, spread, _, guess = self.network.read(rows)
+        known, error = ~labels.flatten(0, 1).isnan(), level - labels.flatten(0, 1).nan_to_num()
+        weight = ((spread.detach() + _SPREAD_FLOOR) / _USUAL_SPREAD) ** -_SPREAD_POWER
+        # The second term is a Laplace likelihood, which teaches the spread and nothing else.
+        terms = weight * error.square() + _SPREAD_WEIGHT * (error.detach().abs() / spread + spread.log())
+        loss = mean_where(terms, known) + ((guess - rows[:, 0]).square() * hidden).mean()
+        loss = loss + self.network.settings.sparsity * self.network.gates.abs().sum()
+        if self.recipe.matches_spectra(progress):
+            loss = loss + spectral_error(level.view_as(labels), labels, self.recipe)
+        return loss
+
+    def conclude(self, validation: Validation) -> None:
+        """Lean on ridge unless the validation shots show the network to be better: one shot can be luck."""
+        errors = []
+        for trust in (0, 1):
+            self.network.trust.fill_(trust)
+            errors.append(max(validation.score().mse, 1e-30))
+        evidence = len(validation.shots) * np.log(errors[0] / errors[1])
+        self.network.trust.fill_(np.interp(evidence, np.log(_CONVINCING), (0, 1)))

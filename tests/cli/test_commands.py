@@ -1,0 +1,108 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import strikepoint
+from toy import toy_dataset, toy_shot, with_values
+
+
+def test_from_tables_to_predictions(command, tmp_path):
+    (tmp_path / "tables").mkdir()
+    for number in range(1, 6):
+        table = toy_shot(number)[["ip", "beam", "total"]].rename(total="P/total [MW]").to_dataframe()
+        table.to_csv(tmp_path / f"tables/shot_{number}.csv")
+    data, model = tmp_path / "data", tmp_path / "model"
+    assert command("import", tmp_path / "tables", "--out", data)[0] == 0
+    assert "P/total" in command("inspect", data)[1]
+    assert len(json.loads(command("inspect", data, "--json")[1])["shots"]) == 5
+    options = "--task reconstruct --target P/total --inputs ip,beam --model ridge --split 3,1,1".split()
+    assert command("train", data, *options, "--out", model)[0] == 0
+    assert "RMSE (MW)" in command("evaluate", model, data)[1]
+    result = json.loads(command("evaluate", model, data, "--json", "--report", tmp_path / "report.html")[1])
+    assert result["scores"]["ridge"]["newest_step"]["rmse_in_unit"] == pytest.approx(0.05, rel=0.25)
+    assert command("predict", model, tmp_path / "tables/shot_2.csv", "--out", tmp_path / "out")[0] == 0
+    written = xr.load_dataset(tmp_path / "out/2.nc")
+    np.testing.assert_allclose(written["P%2Ftotal"], toy_shot(2)["total"], atol=0.25)
+
+
+def test_predict_writes_what_python_gives(command, trained, tmp_path):
+    shot = with_values(toy_shot(70), "ip", np.s_[100:130], np.nan).drop_vars("flux")
+    shot.to_netcdf(tmp_path / "new.nc")
+    assert command("predict", trained("sentinel").path, tmp_path / "new.nc", "--out", tmp_path / "out")[0] == 0
+    xr.testing.assert_equal(xr.load_dataset(tmp_path / "out/70.nc"), trained("sentinel").predict(shot))
+
+
+def test_seeds_give_different_shot_numbers(command, tmp_path):
+    for seed in (0, 1):
+        command("simulate", "--device", "mast", "--shots", 2, "--seed", seed, "--out", tmp_path / str(seed))
+    assert [strikepoint.Dataset(tmp_path / seed).shots for seed in "01"] == [[1, 2], [100_001, 100_002]]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch, toy, trained):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "toy").symlink_to(toy.path)
+    (tmp_path / "ridge").symlink_to(trained("ridge").path)
+    toy_dataset("two", [1, 2])
+    toy_dataset("blank", [1, 2, 3], lambda shot: with_values(shot, "flux", np.s_[:], np.nan))
+    cut = toy_dataset("cut", [31, 32, 33])
+    for shot in cut.shots:
+        cut.file(shot).write_bytes(cut.file(shot).read_bytes()[:3000])
+    (tmp_path / "mine").write_text("my work")
+    (tmp_path / "timeless.csv").write_text("ip,beam\n1,2\n3,4\n")
+    (tmp_path / "backwards.csv").write_text("time,ip\n0.002,1\n0.001,2\n")
+    (tmp_path / "unrelated.csv").write_text("time,other\n0.001,1\n0.002,2\n")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("import timeless.csv --out new", ["timeless.csv", "time"]),
+        ("import backwards.csv --out new", ["backwards.csv", "backwards"]),
+        ("import toy --out mine", ["mine", "already exists"]),
+        ("train toy --target Flux --out new", ["toy", "no signal 'Flux'", "Did you mean 'flux'"]),
+        ("train toy --out new", ["--target", "flux"]),
+        ("train blank --target flux --out new", ["blank", "NaN", "--target"]),
+        ("train two --target flux --out new", ["two", "too few shots", "--split"]),
+        ("train cut --target flux --out new", ["cut/3", "cut short"]),
+        ("train toy --target flux --out mine", ["mine", "already exists"]),
+        ("train toy --target flux --model lstn --out new", ["no model 'lstn'", "sentinel"]),
+        ("train toy --target flux --set batch=0 --out new", ["batch", "greater than 0"]),
+        ("train toy --target flux --model t1 --set window=1 --out new", ["window"]),
+        ("train toy --target flux --minutes 1 --steps 5 --out new", ["only one"]),
+        ("train nowhere --out new", ["nowhere", "does not exist"]),
+        ("evaluate toy toy", ["toy", "not a model"]),
+        ("evaluate ridge cut", ["31.nc", "cut short"]),
+        ("evaluate ridge toy --report mine", ["mine", "already exists"]),
+        ("predict ridge toy backwards.csv --out new", ["backwards.csv", "backwards"]),
+        ("predict ridge toy --out mine", ["mine", "already exists"]),
+        ("export ridge --out new", ["ridge", "sentinel or gru"]),
+        ("simulate --device iter --shots 1 --out new", ["iter", "east"]),
+        ("simulate --device east --shots 1 --out mine/new", ["mine"]),
+        ("demo --out two", ["two", "already exists"]),
+    ],
+)
+def test_bad_input_gets_one_message_and_changes_nothing(command, folder, typed, words):
+    before = sorted(folder.rglob("*"))
+    status, output, errors = command(*typed.split())
+    (message,) = [line for line in errors.splitlines() if not line.startswith("Note:")]
+    assert (status, output) == (1, "")
+    assert [word for word in words if word not in message] == []
+    assert sorted(folder.rglob("*")) == before
+    assert (folder / "mine").read_text() == "my work"
+
+
+@pytest.mark.parametrize(
+    "typed", ["--help", "import {toy} --out {out}", "inspect {toy}", "predict {model} {toy} --out {out}"]
+)
+def test_commands_that_need_no_torch(typed, toy, trained, tmp_path):
+    arguments = typed.format(toy=toy.path, out=tmp_path / "out", model=trained("sentinel").path).split()
+    run = [sys.executable, "-X", "importtime", "-m", "strikepoint", *arguments]
+    imported = subprocess.run(run, capture_output=True, text=True, check=True).stderr.split()
+    assert "typer" in imported
+    assert "torch" not in imported

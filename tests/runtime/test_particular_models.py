@@ -1,0 +1,109 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import strikepoint
+from strikepoint import Health, InputError, Status
+from toy import toy_shot, with_values
+
+
+def error(prediction, shot):
+    return float(((prediction["flux"] - shot["flux"]) ** 2).mean())
+
+
+@pytest.mark.parametrize("refresh", [1, 10])
+def test_a_window_model_keeps_the_last_step_of_the_window_that_ends_now(trained, refresh):
+    model, shot = strikepoint.load(trained("safedivertor").path, refresh=refresh), toy_shot(50, steps=45)
+    scaling, prediction = model.card.scaling, model.predict(shot)
+    means, deviations = np.array([(habits.mean, habits.deviation) for habits in scaling.channels]).T
+    inputs = np.pad((model.card.task.inputs_of(shot) - means) / deviations, ((15, 0), (0, 0)), constant_values=np.nan)
+    for step in (0, 9, 10, 44):
+        start = step - step % refresh
+        expected = model.networks["safedivertor"](torch.tensor(inputs[None, start : start + 16]).float())[0, -1]
+        np.testing.assert_allclose(scaling.standardise_target(prediction["flux"][step]), expected, atol=1e-4)
+    np.testing.assert_array_equal(prediction["status"] & Status.HELD > 0, np.arange(45) % refresh > 0)
+
+
+@pytest.mark.parametrize("name", ["sentinel", "gru"])
+def test_the_export_runs_alone_and_matches(trained, tmp_path, name):
+    model = trained(name)
+    assert strikepoint.export(model, tmp_path / "model.onnx") < 1e-5
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    metadata = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
+    assert metadata["inputs"] == model.stream().inputs
+    assert metadata["input_units"] == ["MA", "m^-3", "MW", "T", "T", "T"]
+    assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
+    for shot in (with_values(toy_shot(50), "ip", np.s_[50:], np.nan), with_values(toy_shot(51), "ip", np.s_[50:], 0.5)):
+        state, values = np.zeros(session.get_inputs()[1].shape, np.float32), []
+        for readings in model.card.task.inputs_of(shot):
+            value, state = session.run(["value", "next_state"], {"inputs": readings, "state": state})
+            values.append(value)
+        np.testing.assert_allclose(values, model.predict(shot)["flux"], rtol=0, atol=1e-5)
+
+
+def test_an_export_that_differs_from_the_model_is_not_written(trained, tmp_path):
+    folder = shutil.copytree(trained("sentinel").path, tmp_path / "model")
+    card = json.loads((folder / "model.json").read_text())
+    card["scaling"]["target_mean"] += 0.01
+    (folder / "model.json").write_text(json.dumps(card))
+    with pytest.raises(InputError, match="differs"):
+        strikepoint.export(folder, tmp_path / "model.onnx")
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_sentinel_loads_from_its_path_alone_and_runs_without_torch(trained, toy, tmp_path):
+    folder = shutil.copytree(trained("sentinel").path, tmp_path / "moved")
+    script = (
+        "import sys, strikepoint, xarray; model = strikepoint.load(sys.argv[1]); model.stream().step([0] * 6);"
+        "print(float(model.predict(xarray.load_dataset(sys.argv[2])).flux.sum()), 'torch' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, folder, toy.file(1)], text=True)
+    assert printed.split() == [str(float(trained("sentinel").predict(toy[1])["flux"].sum())), "False"]
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("sentinel", "step.onnx"), ("t1", "weights.safetensors"), ("t1", "model.json")]
+)
+def test_a_truncated_model_is_named(trained, tmp_path, name, file):
+    folder = shutil.copytree(trained(name).path, tmp_path / "model")
+    (folder / file).write_bytes((folder / file).read_bytes()[:500])
+    with pytest.raises(InputError, match=rf"{file} is .*damaged"):
+        strikepoint.load(folder)
+
+
+def test_the_stream_names_a_stuck_sensor(trained):
+    model = trained("sentinel")
+    stream = model.stream()
+    for readings in model.card.task.inputs_of(with_values(toy_shot(50, steps=40), "probes", np.s_[20:, 1], 5.0)):
+        step = stream.step(readings)
+    assert step.faults == {"probes[1]": Health.STUCK}
+    assert step.status == Status.DEGRADED | Status.SENSOR_FAULT
+
+
+def test_sentinel_uses_redundant_sensors_and_doubts_more_without_them(trained):
+    model, shot = trained("sentinel"), toy_shot(50)
+    clean, one, both = (model.predict(with_values(shot, "probes", np.s_[:, :dead], np.nan)) for dead in range(3))
+    assert error(one, shot) < 0.2 * error(trained("ridge").predict(shot), shot) < error(both, shot)
+    widths = [float((prediction["flux_upper"] - prediction["flux_lower"]).mean()) for prediction in (clean, one, both)]
+    assert widths[0] < widths[1] < widths[2]
+
+
+@pytest.mark.parametrize("silent", [0.0, 5.0])
+def test_a_silent_fault_costs_about_what_a_declared_one_does(trained, silent):
+    model, shot = trained("sentinel"), toy_shot(50)
+    errors = [error(model.predict(with_values(shot, "probes", np.s_[:, 0], value)), shot) for value in (silent, np.nan)]
+    assert errors[0] < 1.2 * errors[1]
+
+
+def test_a_scalar_target_is_a_number_a_step(trained):
+    model, shot = trained("sentinel", target="total"), toy_shot(50)
+    prediction = model.predict(shot)["total"]
+    assert prediction.dims == ("time",)
+    assert float(((prediction - shot["total"]) ** 2).mean()) < 2 * 0.05**2
+    assert model.stream().step(model.card.task.inputs_of(shot)[0]).value == prediction.values[0]

@@ -1,0 +1,63 @@
+import json
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import strikepoint
+from strikepoint import InputError
+from strikepoint.shots.dataset import write_dataset
+from strikepoint.shots.signals import Axis
+from toy import toy_dataset, toy_shot, with_values
+
+
+def test_later_shots_take_the_first_unit(tmp_path):
+    amperes = toy_shot(2)
+    amperes["ip"] = (amperes["ip"] * 1e6).assign_attrs(units="A")
+    dataset = write_dataset([toy_shot(1), amperes], tmp_path / "data", 1000)
+    stored = xr.load_dataset(dataset.file(2))["ip"]
+    np.testing.assert_allclose(stored, toy_shot(2)["ip"])
+    assert stored.units == "MA"
+    assert amperes["ip"].max() > 1e5
+
+
+def test_a_failure_leaves_nothing(tmp_path):
+    metres = toy_shot(2)
+    metres["ip"].attrs["units"] = "m"
+    with pytest.raises(InputError, match=r"shot 2.*'ip'.*cannot be converted"):
+        write_dataset([toy_shot(1), metres], tmp_path / "data", 1000)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[:50], "damaged"),
+        (lambda text: json.dumps(json.loads(text) | {"format_version": 99}), "Upgrade"),
+    ],
+)
+def test_a_bad_manifest_is_named(tmp_path, change, message):
+    manifest = toy_dataset(tmp_path / "data", [1]).path / "manifest.json"
+    manifest.write_text(change(manifest.read_text()))
+    with pytest.raises(InputError, match=rf"manifest\.json.*{message}"):
+        strikepoint.Dataset(tmp_path / "data")
+
+
+def test_inspect_counts_gaps_and_absences(tmp_path):
+    shots = [with_values(toy_shot(1), "ip", slice(10, 40), np.nan), toy_shot(2).drop_vars("ip")]
+    summary = strikepoint.inspect(write_dataset(shots, tmp_path / "data", 1000))
+    ip = summary["signals"][0]
+    assert (ip["name"], ip["unit"], ip["absent_from"], ip["longest_gap"]) == ("ip", "MA", [2], 0.03)
+    assert ip["missing_share"] == pytest.approx(330 / 600)
+    assert ip["maximum"] == float(shots[0]["ip"].max())
+
+
+def test_channels_are_matched_by_name():
+    wanted, given = Axis(name="a", size=4, labels=("x", "y", "y", "z")), Axis(name="a", size=3, labels=("y", "x", "y"))
+    np.testing.assert_array_equal(wanted.gather(np.array([[1.0, 2, 3]]), given), [[2, 1, 3, np.nan]])
+
+
+def test_positions_are_converted_and_interpolated():
+    wanted = Axis(name="r", size=3, unit="mm", labels=(0, 15, 40))
+    given = Axis(name="r", size=3, unit="m", labels=(0.02, 0.01, 0))
+    np.testing.assert_allclose(wanted.gather(np.array([[5.0, 3, 1]]), given), [[1, 4, np.nan]])

@@ -1,0 +1,39 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+from strikepoint.tasks.windows import Example, ShotStore
+from strikepoint.training.floors import fit_floors
+
+
+def fitted(shots):
+    widths = shots[0].inputs.shape[1], shots[0].labels.shape[1]
+    with closing(ShotStore(*widths)) as training, closing(ShotStore(*widths)) as validation:
+        for shot in shots[:-1]:
+            training.append(shot)
+        validation.append(shots[-1])
+        return fit_floors(training, validation)
+
+
+def test_ridge_agrees_with_scikit_learn_on_each_targets_own_labels():
+    generator = np.random.default_rng(0)
+    inputs = generator.standard_normal((6, 40, 8)).astype(np.float32)
+    labels = (inputs @ generator.standard_normal((8, 3)) + 2 + generator.standard_normal((6, 40, 3))).astype(np.float32)
+    labels[:, ::3, 1] = np.nan
+    floors = fitted([Example(*shot) for shot in zip(inputs, labels, strict=True)])
+    for target in range(3):
+        known = np.isfinite(labels[:-1, :, target])
+        x, y = inputs[:-1][known], labels[:-1, :, target][known]
+        reference = Ridge(alpha=floors.penalty * len(y)).fit(x, y)
+        np.testing.assert_allclose(floors.ridge.map.weight[target].detach(), reference.coef_, atol=1e-5)
+        assert floors.ridge.map.bias[target].item() == pytest.approx(reference.intercept_, abs=1e-5)
+        assert floors.mean.map.bias[target].item() == pytest.approx(y.mean())
+
+
+def test_the_penalty_is_tuned_by_shot():
+    # Constant inputs identify each shot, so a split by step would reward memorising its offset.
+    generator = np.random.default_rng(0)
+    shots = [Example(*(np.tile(generator.standard_normal(width), (50, 1)) for width in (10, 20))) for _ in range(12)]
+    assert fitted(shots).penalty >= 1

@@ -1,0 +1,125 @@
+import json
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+
+import strikepoint
+from strikepoint import InputError
+from strikepoint.training import budget
+from strikepoint.training.resuming import checkpoint_for
+from toy import INPUTS, TINY, toy_dataset, with_values
+
+
+def train(dataset, out, **options):
+    defaults = {"target": "flux", "inputs": INPUTS, "model": "safedivertor", "steps": 12, "settings": TINY}
+    return strikepoint.train(dataset, out, **defaults | options)
+
+
+def weights(model):
+    return (model.path / "weights.safetensors").read_bytes()
+
+
+def test_the_seed_and_step_count_fix_the_result(toy, tmp_path):
+    torch.manual_seed(5)
+    first, again, other = (train(toy, tmp_path / str(run), seed=seed) for run, seed in enumerate([3, 3, 4]))
+    assert weights(first) == weights(again) != weights(other)
+    assert torch.rand(1) == torch.rand(1, generator=torch.Generator().manual_seed(5))
+
+
+def test_test_shots_change_nothing(toy, tmp_path):
+    first = train(toy, tmp_path / "first")
+    changed = toy_dataset(
+        tmp_path / "data", change=lambda shot: shot * 3 if shot.shot in first.card.split.test else shot
+    )
+    second = train(changed, tmp_path / "second")
+    assert weights(first) == weights(second)
+    assert (first.card.scaling, first.card.band) == (second.card.scaling, second.card.band)
+
+
+def test_each_switch_changes_the_result(toy, tmp_path):
+    switches = [{}, {"prior": False}, {"perturbation": "none"}, {"perturbation": "mask"}, {"spectral_loss": False}]
+    switches.append({"progressive": False})
+    models = [train(toy, tmp_path / str(run), settings=TINY | switch) for run, switch in enumerate(switches)]
+    assert len({model.card.training.history for model in models}) == len(switches)
+
+
+def test_the_prior_is_the_training_mean(toy, trained):
+    model = trained("safedivertor")
+    mean = np.concatenate([toy[shot]["flux"] for shot in model.card.split.train]).mean(axis=0)
+    expected = model.card.scaling.standardise_target(mean)
+    np.testing.assert_allclose(model.networks["safedivertor"].prior, expected, atol=1e-5)
+
+
+def test_the_best_weights_are_kept(toy, tmp_path):
+    # A rate this high wrecks the network after its first steps.
+    settings = TINY | {"learning_rate": 3, "warm_up": 1, "spectral_loss": False}
+    model = train(toy, tmp_path / "model", steps=30, settings=settings)
+    losses = [loss for _, loss in model.card.training.history[1:]]
+    assert model.card.training.validation_mse == min(losses) < losses[-1]
+
+
+def test_minutes_size_the_schedule(monkeypatch):
+    now = [100.0]
+    monkeypatch.setattr(budget.time, "monotonic", lambda: now[0])
+    minute = budget.Budget(None, 60, reserve=10)
+    minute.resume(10)
+    minute.start_schedule()
+    now[0] += 20
+    assert (minute.progress(0), minute.seconds_left(0)) == (0.5, 30)
+    now[0] += 20
+    assert minute.progress(0) == 1
+
+
+@pytest.mark.parametrize(("name", "settings"), [("safedivertor", TINY), ("sentinel", {"batch": 1024})])
+def test_a_killed_training_resumes_to_the_same_weights(toy, tmp_path, caplog, name, settings):
+    options = {"target": "flux", "inputs": INPUTS, "model": name, "steps": 150, "settings": settings}
+    script = (
+        "import json, sys, strikepoint, strikepoint.training.fitting as fitting; fitting.CHECKPOINT_SECONDS = 0.2;"
+        "strikepoint.train(sys.argv[1], sys.argv[2], **json.loads(sys.argv[3]))"
+    )
+    out = tmp_path / "resumed"
+    with subprocess.Popen([sys.executable, "-c", script, toy.path, out, json.dumps(options)]) as process:
+        while process.poll() is None and not list(tmp_path.glob("*.unfinished/*.ckpt")):
+            time.sleep(0.01)
+        process.kill()
+    assert not out.exists()
+    resumed = strikepoint.train(toy, out, **options)
+    assert "Resuming" in caplog.text
+    assert weights(resumed) == weights(strikepoint.train(toy, tmp_path / "whole", **options))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["resumed", "whole"]
+
+
+def test_two_trainings_cannot_share_an_output(toy, tmp_path):
+    with checkpoint_for(tmp_path / "model", "other"), pytest.raises(InputError, match="another training"):
+        train(toy, tmp_path / "model")
+
+
+def test_a_split_file_as_people_type_it(toy, tmp_path):
+    (tmp_path / "split.csv").write_text("My split\n\nShot;Part\n1;Train\n2; train\n\n3;VAL\n4;test\n")
+    split = train(toy, tmp_path / "model", model="mean", settings={}, split=tmp_path / "split.csv").card.split
+    assert (split.train, split.validation, split.test) == ((1, 2), (3,), (4,))
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("1,train\n1,val", "two parts"), ("1,train\n2,dev", "'dev'"), ("1,train\n2,test", "too few"), ("1.5,val", "1.5")],
+)
+def test_a_bad_split_file(toy, tmp_path, rows, message):
+    (tmp_path / "split.csv").write_text(f"shot,part\n{rows}\n")
+    with pytest.raises(InputError, match=rf"split\.csv: .*{message}"):
+        train(toy, tmp_path / "model", split=tmp_path / "split.csv")
+
+
+def test_gaps_in_the_target(tmp_path, caplog):
+    def change(shot):
+        return with_values(shot, "flux", np.s_[:] if shot.shot == 2 else np.s_[:, 5], np.nan)
+
+    dataset = toy_dataset(tmp_path / "data", range(1, 9), change)
+    model = train(dataset, tmp_path / "model")
+    assert "shots 2" in caplog.text
+    assert np.isfinite(model.predict(dataset[2])["flux"]).all()
+    assert None not in strikepoint.evaluate(model, dataset)["scores"]["safedivertor"]["whole_window"].values()
