@@ -17,14 +17,14 @@ import strikepoint
 ROUNDS, STEPS_A_ROUND, LONG_RUN = 20, 2_000, 1_000_000
 
 
-def bare_gru_step(inputs, targets):
-    """No scaling, health, band or conversion from NumPy, and the cell that is quickest for one step."""
-    cell, head = nn.GRUCell(inputs, 128), nn.Sequential(nn.Linear(128, 256), nn.GELU(), nn.Linear(256, targets))
+def bare_gru_step(inputs, targets, kind=nn.GRU):
+    """No scaling, health, band or conversion from NumPy."""
+    layer, head = kind(inputs, 128), nn.Sequential(nn.Linear(128, 256), nn.GELU(), nn.Linear(256, targets))
     values, memory = torch.randn(1, inputs), torch.zeros(1, 128)
 
     def step(_):
         nonlocal memory
-        memory = cell(values, memory)
+        memory = layer(values, memory)[1] if kind is nn.GRU else layer(values, memory)
         return head(memory)
 
     return step
@@ -45,10 +45,11 @@ def main(model_path, dataset_path):
     model = strikepoint.load(model_path)
     task, stream = model.card.task, model.stream()
     rows = task.inputs_of(next(iter(strikepoint.Dataset(dataset_path)))).astype(float)
-    steps = {"bare GRU": bare_gru_step(len(stream.inputs), task.target.width), model.card.design.name: stream.step}
+    sizes = len(stream.inputs), task.target.width
+    steps = {"nn.GRU": bare_gru_step(*sizes), "nn.GRUCell": bare_gru_step(*sizes, nn.GRUCell), "stream": stream.step}
     rounds = [[microseconds(step, rows[:STEPS_A_ROUND]) for step in steps.values()] for _ in range(ROUNDS + 1)]
     times = np.concatenate(rounds[1:], axis=1)
-    print(f"{len(stream.inputs)} inputs to {task.target.width} targets; ratios are to the bare GRU's median")
+    print(f"{len(stream.inputs)} inputs to {task.target.width} targets; ratios are to nn.GRU's median")
     for name, of in zip(steps, times, strict=True):
         figures = zip(("median", "99%", "99.9%"), np.percentile(of, (50, 99, 99.9)), strict=True)
         print(f"{name:10}", *(f"{label} {us:6.1f} µs ({us / np.median(times[0]):.2f})" for label, us in figures))

@@ -46,7 +46,7 @@ def trained(made_once, toy):
 
     def get(name, target="flux"):
         settings = {"t1": TINY, "safedivertor": TINY, "gru": {"window": 30, "batch": 16}}.get(name)
-        steps = {"sentinel": 800}.get(name, 200)
+        steps = 200 if name == "gru" else 800
 
         def train(path):
             strikepoint.train(toy, path, target=target, inputs=INPUTS, model=name, steps=steps, settings=settings)

@@ -28,7 +28,7 @@ def test_thomson_profile_of_an_unseen_mast_shot(real_data, tmp_path):
 @pytest.mark.parametrize("name", ["safedivertor", "sentinel"])
 def test_mast_current_from_magnetic_probes(real_data, tmp_path, name):
     dataset = strikepoint.import_shots(real_data / "mast-magnetics", tmp_path / "data")
-    model = strikepoint.train(dataset, tmp_path / "model", target="plasma_current", model=name, steps=300)
+    model = strikepoint.train(dataset, tmp_path / "model", target="plasma_current", model=name, steps=800)
     errors = newest_errors(model, dataset)
     assert errors[name] < 0.2 * errors["mean"]
 
@@ -36,7 +36,7 @@ def test_mast_current_from_magnetic_probes(real_data, tmp_path, name):
 @pytest.mark.slow
 def test_jet_core_temperature(real_data, tmp_path):
     dataset = strikepoint.import_shots(real_data / "jet/shots", tmp_path / "data")
-    model = strikepoint.train(dataset, tmp_path / "model", target="ECEcore", steps=3000)
+    model = strikepoint.train(dataset, tmp_path / "model", target="ECEcore", steps=8000)
     errors = newest_errors(model, dataset)
     assert errors["sentinel"] < 0.5 * errors["ridge"] < 0.5 * errors["mean"]
     readings = [model.card.task.inputs_of(dataset[shot]) for shot in model.card.split.test]

@@ -28,8 +28,8 @@ def test_history_agrees_with_scipy_however_it_is_cut(inputs, chunk):
     history = History(3, spans)
     state, parts = history.initial_state(2), []
     for part in torch.from_numpy(inputs).split(chunk, dim=1):
-        rows, state = history(part, state)
-        parts.append(rows)
+        past, state = history(part, state)
+        parts.append(torch.cat(past, dim=2))
     rows = torch.cat(parts, dim=1)[1].numpy()
 
     table = pd.DataFrame(inputs[1].astype(float))

@@ -25,9 +25,10 @@ def scaling():
 
 
 def health(scaling, values):
-    inputs, codes = Sensors(scaling).whole_shot(torch.from_numpy(values))
+    sensors = Sensors(scaling)
+    (inputs, codes), _ = sensors(torch.from_numpy(values)[None], sensors.initial_state(1))
     assert torch.equal(inputs.isfinite(), codes <= Health.UNUSUAL)
-    return codes.numpy()
+    return codes[0].numpy()
 
 
 def test_scales_agree_with_numpy_though_squares_overflow_float32(scaling):
@@ -72,6 +73,6 @@ def test_the_band_covers_90_percent_at_every_level():
     level = generator.exponential(size=(2, 100_000)).astype(np.float32)
     labels = level + (0.02 + 0.2 * level) * generator.standard_normal(level.shape)
     band = Band(calibrate_band(level[0], np.ones_like(level[0]), labels[0]))
-    inside = np.abs(labels[1] - level[1]) <= band(torch.from_numpy(level[1]), 1.0).numpy()
+    inside = np.abs(labels[1] - level[1]) <= band(torch.from_numpy(level[1:]))[0].numpy()
     for low, high in [(0.1, 0.5), (0.5, 2), (2, 4), (4, np.inf)]:
         assert inside[(low < level[1]) & (level[1] < high)].mean() == pytest.approx(0.9, abs=0.03)

@@ -42,8 +42,8 @@ def test_the_export_runs_alone_and_matches(trained, tmp_path, name):
     for shot in (with_values(toy_shot(50), "ip", np.s_[50:], np.nan), with_values(toy_shot(51), "ip", np.s_[50:], 0.5)):
         state, values = np.zeros(session.get_inputs()[1].shape, np.float32), []
         for readings in model.card.task.inputs_of(shot):
-            value, state = session.run(["value", "next_state"], {"inputs": readings, "state": state})
-            values.append(value)
+            value, state = session.run(["value", "next_state"], {"inputs": readings[None], "state": state})
+            values.append(value[0])
         np.testing.assert_allclose(values, model.predict(shot)["flux"], rtol=0, atol=1e-5)
 
 

@@ -1,50 +1,52 @@
 """The 90% band: calibrated by predicted level, since errors grow with the flux."""
 
-from itertools import pairwise
-
 import numpy as np
-import torch
 from torch import Tensor, nn
 
+from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.learned import BandWidths
+from strikepoint.conditioning.scans import as_row, from_row
 from strikepoint.tasks.task import Array
 
 COVERAGE = 0.9
 # Most of a profile is cold, so the bins narrow towards the rare high values that matter.
-_BIN_EDGES = (0.0, 0.2, 0.4, 0.6, 0.75, 0.85, 0.92, 0.97, 0.99, 1.0)
+_BIN_EDGES = (0.2, 0.4, 0.6, 0.75, 0.85, 0.92, 0.97, 0.99, 1.0)
 _FEWEST_IN_BIN = 100
+# Levels closer than this are as one, or the slope between them would be too steep for float32.
+_FINEST_LEVEL = 0.01
+_NARROWEST = 1e-4
 
 
 def calibrate_band(level: Array, spread: Array, labels: Array) -> BandWidths:
     """The reach on both sides that holds `COVERAGE` of the labels at each level; all arrays standardised."""
     known = np.isfinite(labels)
     level, errors = level[known], (np.abs(labels - level) / spread)[known]
-    order = np.argsort(level, kind="stable")
-    edges = [0]
-    for edge in (np.array(_BIN_EDGES[1:-1]) * len(order)).astype(int):
-        # Equal levels, as a constant prediction has, stay in one bin.
-        edge = np.searchsorted(level[order], level[order[edge]])
-        if min(edge - edges[-1], len(order) - edge) >= _FEWEST_IN_BIN:
-            edges.append(int(edge))
-    bins = [order[start:stop] for start, stop in pairwise([*edges, len(order)])]
-    return BandWidths(
-        levels=tuple(float(np.median(level[members])) for members in bins),
-        reaches=tuple(float(np.quantile(errors[members], COVERAGE)) for members in bins),
-    )
+    ranks = np.round(level / _FINEST_LEVEL)
+    levels, reaches, left = [], [], np.ones(len(level), bool)
+    for edge in np.quantile(ranks, _BIN_EDGES, method="lower"):
+        members = left & (ranks <= edge)
+        above = np.count_nonzero(ranks > edge)
+        if members.any() and (not above or min(np.count_nonzero(members), above) >= _FEWEST_IN_BIN):
+            levels.append(float(np.median(ranks[members])) * _FINEST_LEVEL)
+            reaches.append(float(np.quantile(errors[members], COVERAGE)))
+            left &= ~members
+    return BandWidths(levels=tuple(levels), reaches=tuple(reaches))
 
 
 class Band(nn.Module):
-    """Interpolates the calibrated reach between levels, as a sum of ramps that exports to a few operations."""
+    """Interpolates the calibrated reach between levels, as a sum of hinges that exports to a few operations."""
 
-    def __init__(self, widths: BandWidths) -> None:
+    def __init__(self, widths: BandWidths, unit: float = 1.0) -> None:
+        """`unit` is the target's deviation, for a reach in the target's own unit."""
         super().__init__()
-        levels, reaches = np.array(widths.levels), np.array(widths.reaches)
-        slopes = np.diff(reaches) / np.maximum(np.diff(levels), 1e-9)
-        self.base = widths.reaches[0]
-        self.starts = nn.Buffer(torch.tensor(levels, dtype=torch.float32), persistent=False)
-        self.lengths = nn.Buffer(torch.tensor(np.append(np.diff(levels), 0)).float(), persistent=False)
-        self.slopes = nn.Buffer(torch.tensor(np.append(slopes, 0)).float(), persistent=False)
+        levels, reaches = np.array(widths.levels), unit * np.maximum(widths.reaches, _NARROWEST)
+        bends = np.diff(np.diff(reaches) / np.diff(levels), prepend=0, append=0)
+        self.levels = constant(levels[:, None])
+        self.bends = constant(bends[None])
+        self.base, self.highest = float(reaches[0]), float(levels[-1])
 
-    def forward(self, level: Tensor, spread: Tensor) -> Tensor:
-        ramps = torch.minimum((level[..., None] - self.starts).relu(), self.lengths)
-        return (self.base + ramps @ self.slopes).abs() * spread
+    def forward(self, level: Tensor) -> Tensor:
+        """The reach for each unit of spread."""
+        # Past the last level the hinges cancel, and clamping keeps that exact for any level.
+        hinges = (as_row(level.clamp(max=self.highest)) - self.levels).relu()
+        return from_row(self.bends @ hinges) + self.base

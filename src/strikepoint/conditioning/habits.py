@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from strikepoint.conditioning.learned import ChannelHabits, Scaling
-from strikepoint.conditioning.sensors import initial_trace_state, trace
+from strikepoint.conditioning.sensors import trace
 from strikepoint.tasks.task import Array
 from strikepoint.tasks.windows import Example
 
@@ -37,7 +37,8 @@ def _mean_and_deviation(moments: list[Columns]) -> tuple[Columns, Columns]:
 def _extremes(inputs: Array) -> dict[str, Columns]:
     readings = torch.from_numpy(inputs)[None]
     present = readings.isfinite()
-    past, _ = trace(readings, present, initial_trace_state(1, inputs.shape[1]))
+    past, _ = trace(readings, ~present, (torch.zeros_like(readings[:, :1]),) * 3)
+    zero = readings == 0
 
     def longest(where: torch.Tensor) -> Columns:
         steps = ((past.unchanged_for + 1) * where).amax(dim=1)[0].double().numpy()
@@ -47,9 +48,9 @@ def _extremes(inputs: Array) -> dict[str, Columns]:
         "lowest": np.fmin.reduce(inputs),
         "highest": np.fmax.reduce(inputs),
         "smallest_peak": np.fmax.reduce(np.abs(inputs)),
-        "longest_flat": longest(present & ~past.zero),
-        "longest_zero": longest(past.zero),
-        "largest_drop": (past.last_magnitude * past.zero).amax(dim=1)[0].numpy(),
+        "longest_flat": longest(present & ~zero),
+        "longest_zero": longest(zero),
+        "largest_drop": (past.last_magnitude * zero).amax(dim=1)[0].numpy(),
     }
 
 

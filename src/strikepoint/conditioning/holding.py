@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from strikepoint.conditioning.scans import Events, newest
+from strikepoint.conditioning.scans import Gaps, newest
 
 
 def forward_fill(inputs: Tensor, carried: Tensor) -> tuple[Tensor, Tensor]:
     """Each input's latest value, and what to carry on. Carrying zeros starts from the training mean."""
-    filled = Events(~torch.isnan(inputs)).latest(inputs, carried)
+    filled = Gaps(torch.isnan(inputs)).bridge(inputs, carried)
     return filled, newest(filled)

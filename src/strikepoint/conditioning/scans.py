@@ -1,7 +1,8 @@
 """Carrying values along time in chunks [batch, time, channels].
 
 Each function takes what the previous chunk left, as [batch, 1, channels], so that any way of cutting a shot
-into chunks gives the same result. A chunk of one step needs no scan, which lets it export to ONNX.
+into chunks gives the same result. One step of one shot may leave out the batch axis, as [1, channels]. It then
+needs no scan and no reshaping, which is what makes its ONNX graph possible and short.
 """
 
 import torch
@@ -13,50 +14,61 @@ State = tuple[Tensor, ...]
 _BLOCK = 32
 
 
+def _is_one_step(chunk: Tensor) -> bool:
+    return chunk.ndim == 2 or chunk.shape[1] == 1
+
+
+def as_row(chunk: Tensor) -> Tensor:
+    """Give each step an axis of rows, [..., 1, channels], to stack others on. A lone step already has one."""
+    return chunk if chunk.ndim == 2 else chunk[:, :, None]
+
+
+def from_row(rows: Tensor) -> Tensor:
+    return rows if rows.ndim == 2 else rows[:, :, 0]
+
+
 def newest(chunk: Tensor) -> Tensor:
-    return chunk if chunk.shape[1] == 1 else chunk[:, -1:].clone()
+    return chunk if _is_one_step(chunk) else chunk[:, -1:].clone()
 
 
 def delayed(chunk: Tensor, carried: Tensor) -> Tensor:
-    return carried if chunk.shape[1] == 1 else torch.cat([carried, chunk[:, :-1]], dim=1)
+    return carried if _is_one_step(chunk) else torch.cat([carried, chunk[:, :-1]], dim=1)
 
 
-class Events:
-    """The steps at which something happened, for looking back to the latest of them."""
+class Gaps:
+    """Stretches of steps to look back across."""
 
-    def __init__(self, happened: Tensor) -> None:
-        self._happened = happened
-        self._single = happened.shape[1] == 1
-        if not self._single:
-            self._steps = torch.arange(1, happened.shape[1] + 1, device=happened.device)[:, None]
-            self._latest = (happened * self._steps).cummax(dim=1).values
+    def __init__(self, inside: Tensor) -> None:
+        self._inside = inside
+        if not _is_one_step(inside):
+            self._steps = torch.arange(1, inside.shape[1] + 1, device=inside.device)[:, None]
+            self._last_outside = (~inside * self._steps).cummax(dim=1).values
 
-    def latest(self, values: Tensor, carried: Tensor) -> Tensor:
-        """The value at the latest event."""
-        if self._single:
-            return torch.where(self._happened, values, carried)
-        return torch.cat([carried, values], dim=1).gather(1, self._latest)
+    def bridge(self, values: Tensor, carried: Tensor) -> Tensor:
+        """`values`, with the last one before each gap repeated through it."""
+        if _is_one_step(self._inside):
+            return torch.where(self._inside, carried, values)
+        return torch.cat([carried, values], dim=1).gather(1, self._last_outside)
 
-    def age(self, carried: Tensor) -> Tensor:
-        """Steps since the latest event: zero at one."""
-        if self._single:
-            return torch.where(self._happened, 0.0, carried + 1)
-        return (self._steps - self._latest) + (self._latest == 0) * carried
+    def depth(self, carried: Tensor) -> Tensor:
+        """How many steps the current gap has lasted: zero outside one."""
+        if _is_one_step(self._inside):
+            return self._inside * (carried + 1)
+        return (self._steps - self._last_outside) + (self._last_outside == 0) * carried
 
 
 def leaky_sums(increments: Tensor, decays: Tensor, carried: Tensor) -> Tensor:
-    """Sums s ← decay · s + increment along time, of [batch, time, scales, channels] with one decay a scale.
+    """Sums s ← decay · s + increment along time, of [batch, time, rows, channels] with one decay a row.
 
     A matrix product sums within blocks of steps, and the same is then done to the blocks' ends.
     """
+    if _is_one_step(increments):
+        return increments + decays[:, None].to(carried.dtype) * carried
     length = increments.shape[1]
-    if length == 1:
-        return torch.addcmul(increments, decays[:, None].to(carried.dtype), carried)
-    block = min(length, _BLOCK)
-    lags = torch.arange(block, device=decays.device)
+    lags = torch.arange(min(length, _BLOCK), device=decays.device)
     powers = decays.double()[:, None] ** (lags + 1)
     within = torch.tril(decays.double()[:, None, None] ** (lags[:, None] - lags).clamp(min=0)).to(carried.dtype)
-    blocks = functional.pad(increments, (0, 0, 0, 0, 0, -length % block)).unflatten(1, (-1, block))
+    blocks = functional.pad(increments, (0, 0, 0, 0, 0, -length % len(lags))).unflatten(1, (-1, len(lags)))
     sums = (within @ blocks.transpose(2, 3)).transpose(2, 3)
     before = delayed(leaky_sums(sums[:, :, -1], powers[:, -1], carried), carried)
     return sums.addcmul_(powers.T[:, :, None].to(carried.dtype), before[:, :, None]).flatten(1, 2)[:, :length]

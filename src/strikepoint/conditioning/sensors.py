@@ -1,13 +1,15 @@
 """From raw readings to standardised inputs: sensor health, then scaling."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.learned import ChannelHabits, Scaling
-from strikepoint.conditioning.scans import Events, State, delayed, newest
+from strikepoint.conditioning.scans import Gaps, State, as_row, delayed, from_row, newest
 from strikepoint.conditioning.status import Health
 
 # Distances beyond the training range, in widths of that range.
@@ -16,35 +18,58 @@ CLIPPED_BEYOND = 1.0
 WILD_BEYOND = 3.0
 # A reading is rejected when it passes what training showed by this factor.
 TOLERANCE = 3.0
-_NEVER = 1e30
 
 
 class Trace(NamedTuple):
-    """What a channel's past says of each reading."""
+    """What a channel's past says at each step."""
 
-    zero: Tensor
+    latest: Tensor
+    magnitude: Tensor
     unchanged_for: Tensor
     last_magnitude: Tensor
-    """The magnitude of the latest reading that was not zero."""
+    """The latest that was not zero."""
 
 
-def initial_trace_state(batch: int, channels: int, device: torch.device | None = None) -> State:
-    zeros = torch.zeros(batch, 1, channels, device=device)
-    return zeros, zeros, zeros
-
-
-def trace(readings: Tensor, present: Tensor, state: State) -> tuple[Trace, State]:
+def trace(readings: Tensor, skipped: Tensor, state: State) -> tuple[Trace, State]:
+    """`state` is three tensors that start at zero."""
     previous, unchanged_for, last_magnitude = state
-    latest = Events(present).latest(readings, previous)
-    unchanged_for = Events(latest != delayed(latest, previous)).age(unchanged_for)
-    zero = readings == 0
-    last_magnitude = Events(present & ~zero).latest(readings.abs(), last_magnitude)
+    latest = Gaps(skipped).bridge(readings, previous)
+    magnitude = latest.abs()
+    unchanged_for = Gaps(latest == delayed(latest, previous)).depth(unchanged_for)
+    last_magnitude = Gaps(latest == 0).bridge(magnitude, last_magnitude)
     state = newest(latest), newest(unchanged_for), newest(last_magnitude)
-    return Trace(zero, unchanged_for, last_magnitude), state
+    return Trace(latest, magnitude, unchanged_for, last_magnitude), state
+
+
+class _Findings(NamedTuple):
+    """The tests of one reading, each of which is a measure above a limit."""
+
+    present: bool
+    unusual: bool
+    wild: bool
+    untrained: bool
+    long_flat: bool
+    long_zero: bool
+    not_zero: bool
+    fell_far: bool
+
+    @property
+    def health(self) -> Health:
+        if self.untrained:
+            return Health.UNTRAINED
+        if not self.present:
+            return Health.MISSING
+        if self.wild:
+            return Health.WILD
+        if self.not_zero and self.long_flat:
+            return Health.STUCK
+        if not self.not_zero and (self.long_zero or self.fell_far):
+            return Health.ZERO
+        return Health.UNUSUAL if self.unusual else Health.FINE
 
 
 def _patience(steps: int | None) -> float:
-    return _NEVER if steps is None else TOLERANCE * steps
+    return torch.inf if steps is None else TOLERANCE * steps - 0.5
 
 
 def _width(habits: ChannelHabits) -> float:
@@ -52,51 +77,55 @@ def _width(habits: ChannelHabits) -> float:
     return max(habits.highest - habits.lowest, 1e-4 * abs(habits.highest), 1e-30)
 
 
+class Sensed(NamedTuple):
+    inputs: Tensor
+    """Standardised, with NaN for each reading that is missing or rejected."""
+    health: Tensor
+
+
 class Sensors(nn.Module):
-    """Turns physical readings into standardised inputs, with NaN for each one that is missing or rejected."""
+    """All tests are made in one comparison, and their pattern is looked up: a step has time for few operations."""
 
     def __init__(self, scaling: Scaling) -> None:
         super().__init__()
 
-        def each(value: Callable[[ChannelHabits], float], untrained: float = 1.0) -> Tensor:
-            values = [untrained if habits is None else value(habits) for habits in scaling.channels]
-            return nn.Buffer(torch.tensor(values, dtype=torch.float32), persistent=False)
+        def each(value: Callable[[ChannelHabits], float], untrained: float = 1.0) -> list[float]:
+            return [untrained if habits is None else value(habits) for habits in scaling.channels]
 
-        self.mean = each(lambda habits: habits.mean)
-        self.deviation = each(lambda habits: habits.deviation)
-        self.middle = each(lambda habits: (habits.lowest + habits.highest) / 2)
-        self.unusual = each(lambda habits: (0.5 + UNUSUAL_BEYOND) * _width(habits))
-        self.wild = each(lambda habits: (0.5 + WILD_BEYOND) * _width(habits), untrained=-1)
-        self.floor = each(lambda habits: habits.lowest - CLIPPED_BEYOND * _width(habits))
-        self.ceiling = each(lambda habits: habits.highest + CLIPPED_BEYOND * _width(habits))
-        self.flat_limit = each(lambda habits: _patience(habits.longest_flat))
-        self.zero_limit = each(lambda habits: _patience(habits.longest_zero))
-        self.drop_limit = each(lambda habits: TOLERANCE * habits.largest_drop)
-        self.if_absent = each(lambda _: Health.MISSING, untrained=Health.UNTRAINED)
-        self.if_wild = each(lambda _: Health.WILD, untrained=Health.UNTRAINED)
+        self.mean = constant(each(lambda habits: habits.mean))
+        self.deviation = constant(each(lambda habits: habits.deviation))
+        self.middle = constant(each(lambda habits: (habits.lowest + habits.highest) / 2))
+        self.floor = constant(each(lambda habits: habits.lowest - CLIPPED_BEYOND * _width(habits)))
+        self.ceiling = constant(each(lambda habits: habits.highest + CLIPPED_BEYOND * _width(habits)))
+        limits = {
+            "present": each(lambda _: -1),
+            "unusual": each(lambda habits: (0.5 + UNUSUAL_BEYOND) * _width(habits)),
+            "wild": each(lambda habits: min((0.5 + WILD_BEYOND) * _width(habits), 1e38)),
+            "untrained": each(lambda _: torch.inf, untrained=-1),
+            "long_flat": each(lambda habits: _patience(habits.longest_flat)),
+            "long_zero": each(lambda habits: _patience(habits.longest_zero)),
+            "not_zero": each(lambda _: 0),
+            "fell_far": each(lambda habits: TOLERANCE * habits.largest_drop),
+        }
+        self.wild = constant(limits["wild"])
+        self.limits = constant([limits[test] for test in _Findings._fields])
+        self.bits = constant([[2**bit for bit in reversed(range(len(limits)))]])
+        healths = [_Findings(*pattern).health for pattern in product((False, True), repeat=len(limits))]
+        self.healths = constant(healths, torch.uint8)
+        self.blanks = constant([0 if health < Health.MISSING else torch.nan for health in healths])
 
     def initial_state(self, batch: int) -> State:
-        return initial_trace_state(batch, len(self.mean), self.mean.device)
+        return (self.mean.new_zeros(batch, 1, len(self.mean)),) * 3
 
-    def forward(self, readings: Tensor, state: State) -> tuple[Tensor, Tensor, State]:
-        """Inputs and each channel's `Health`, both shaped like `readings`, and the next state."""
+    def forward(self, readings: Tensor, state: State) -> tuple[Sensed, State]:
         distance = (readings - self.middle).abs()
-        plausible = distance <= self.wild
-        past, state = trace(readings, plausible, state)
-        stuck = past.unchanged_for >= self.flat_limit
-        silent = (past.unchanged_for >= self.zero_limit) | (past.last_magnitude > self.drop_limit)
+        past, state = trace(readings, ~(distance <= self.wild), state)
+        measures = [distance] * 3 + [past.unchanged_for] * 3 + [past.magnitude, past.last_magnitude]
+        findings = torch.cat([as_row(measure) for measure in measures], dim=-2) > self.limits
+        pattern = from_row(self.bits @ findings.float()).long()
+        health, blank = (table.expand(*pattern.shape[:-1], -1).gather(-1, pattern) for table in (self.healths, self.blanks))
+        return Sensed((past.latest.clamp(self.floor, self.ceiling) - self.mean) / self.deviation + blank, health), state
 
-        health = (distance > self.unusual).float()
-        health = torch.where(
-            past.zero,
-            torch.where(silent, float(Health.ZERO), health),
-            torch.where(stuck, float(Health.STUCK), health),
-        )
-        health = torch.where(plausible, health, torch.where(readings.isnan(), self.if_absent, self.if_wild))
-        scaled = (readings.clamp(self.floor, self.ceiling) - self.mean) / self.deviation
-        return torch.where(health < float(Health.MISSING), scaled, torch.nan), health, state
-
-    def whole_shot(self, readings: Tensor) -> tuple[Tensor, Tensor]:
-        """The inputs and health for one shot's readings [time, channels]."""
-        inputs, health, _ = self.forward(readings[None], self.initial_state(1))
-        return inputs[0], health[0]
+    def whole_shot(self, readings: Tensor) -> Tensor:
+        """The inputs for one shot's readings [time, channels]."""
+        return self.forward(readings[None], self.initial_state(1))[0].inputs[0]

@@ -2,12 +2,15 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+from strikepoint.conditioning.constants import constant
 
 # The axis runs from -1 to 1.
 _FIRST_SLOPE = 14.0
 _LARGEST_LOGARITHM = 6.0
-# What a unit of a network's output does to a bump's log height, its two log slopes and its position.
-_OWN_STEPS = (1.0, 0.5, 0.5, 0.1)
+# What a unit of the network's output does to a bump's log height, its two log slopes and its position.
+_STEPS = (1.0, 0.5, 0.5, 0.1)
 
 
 class Bumps(nn.Module):
@@ -23,10 +26,12 @@ class Bumps(nn.Module):
         self.own.weight.data *= 0.1
         nn.init.zeros_(self.own.bias)
         self.centres = nn.Buffer(torch.zeros(count, 1))
-        self.axis = nn.Buffer(torch.linspace(-1, 1, positions), persistent=False)
-        self.slopes = nn.Buffer(torch.tensor([_FIRST_SLOPE, -_FIRST_SLOPE]).view(2, 1, 1), persistent=False)
-        self.steps = nn.Buffer(torch.tensor(_OWN_STEPS).repeat_interleave(count), persistent=False)
-        self.sharing = nn.Buffer(torch.eye(4)[[0, 3]].repeat_interleave(count, dim=1), persistent=False)
+        self.axis = constant(torch.linspace(-1, 1, positions))
+        self.slopes = constant([[_FIRST_SLOPE]] * count + [[-_FIRST_SLOPE]] * count)
+        # The outputs are heights, rising slopes, falling slopes, and the position once for each edge, times its slope.
+        layout = torch.block_diag(torch.eye(3 * count), torch.eye(count).repeat(2, 1) * self.slopes)
+        self.from_own = constant(layout * torch.tensor(_STEPS).repeat_interleave(count))
+        self.from_shared = constant(layout @ torch.eye(4)[:, [0, 3]].repeat_interleave(count, dim=0))
 
     def place(self, prior: Tensor) -> None:
         """Spread the bumps over the mean profile, an equal share of its area each."""
@@ -35,10 +40,11 @@ class Bumps(nn.Module):
         self.centres[:, 0] = self.axis[torch.searchsorted(area, shares * area[-1])]
 
     def forward(self, hidden: Tensor, shared: Tensor) -> Tensor:
-        """[steps, positions], from the hidden layer and the shared log height and shift [steps, 2]."""
-        shapes = torch.addmm(self.own(hidden) * self.steps, shared, self.sharing).view(-1, 4, self.count, 1)
-        logarithms, shift = torch.split(shapes, [3, 1], dim=1)
-        height, sharpness = torch.split(logarithms.clamp(max=_LARGEST_LOGARITHM).exp(), [1, 2], dim=1)
-        edges = torch.sigmoid(((self.axis - self.centres) - shift) * (sharpness * self.slopes))
-        rising, falling = torch.split(edges, [1, 1], dim=1)
-        return (height * rising * falling).sum(dim=(1, 2))
+        """[..., 1, positions], from rows of the hidden layer and of the shared log height and shift."""
+        shapes = functional.linear(hidden, self.from_own @ self.own.weight, self.from_own @ self.own.bias)
+        shapes = (shapes + functional.linear(shared, self.from_shared)).mT
+        logarithms, shift = torch.split(shapes, [3 * self.count, 2 * self.count], dim=-2)
+        height, sharpness = torch.split(logarithms.clamp(max=_LARGEST_LOGARITHM).exp(), [self.count, 2 * self.count], -2)
+        edges = torch.sigmoid(sharpness * ((self.axis - self.centres.repeat(2, 1)) * self.slopes - shift))
+        rising, falling = torch.split(edges, [self.count, self.count], dim=-2)
+        return height.mT @ (rising * falling)

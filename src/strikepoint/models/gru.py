@@ -29,8 +29,8 @@ class Gru(CausalNetwork):
 
     def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
         filled, carried = forward_fill(inputs, state[0])
-        features, memory = self.gru(filled, state[1].transpose(0, 1).contiguous())
-        return Estimate(self.head(features)), (carried, memory.transpose(0, 1))
+        features, memory = self.gru(filled, state[1].transpose(0, -2).contiguous())
+        return Estimate(self.head(features)), (carried, memory.transpose(0, -2))
 
 
 _RECIPE = {"window": 100, "batch": 32, "learning_rate": 3e-3, "warm_up": 0.0, "gradient_clip": 1.0}

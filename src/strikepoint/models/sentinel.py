@@ -11,8 +11,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from strikepoint.conditioning.history import History
-from strikepoint.conditioning.scans import State
+from strikepoint.conditioning.constants import constant
+from strikepoint.conditioning.history import History, Past
+from strikepoint.conditioning.scans import State, from_row
 from strikepoint.models.bumps import Bumps
 from strikepoint.models.causal import CausalNetwork, Estimate
 from strikepoint.models.linear import Linear
@@ -37,12 +38,14 @@ class SentinelSettings(Settings):
     bumps: NonNegativeInt = 5
     sparsity: NonNegativeFloat = 3e-4
     """The penalty on each input's gates."""
+    off: float = 0
+    drop: float = 0
     dead_share: Share = 0.2
     """The share of training examples in which some inputs are dead, beside the episodes of `fault_share`."""
 
 
 class Reading(NamedTuple):
-    """The network's view of some steps, each [steps, channels]."""
+    """The network's view of some steps, each [..., 1, channels]."""
 
     level: Tensor
     spread: Tensor
@@ -66,7 +69,7 @@ class Sentinel(CausalNetwork):
         # Value, trends, magnitude and staleness. The more inputs, the more their trends and magnitudes can overfit.
         detail = min(max(30 / inputs, 0.3), 4)
         emphasis = [1, *[detail] * len(settings.spans), min(0.6 * detail, 1), 1]
-        self.emphasis = nn.Buffer(torch.tensor(emphasis)[:, None], persistent=False)
+        self.emphasis = constant([[weight] for weight in emphasis])
         self.gates = nn.Parameter(torch.ones(2, 1, inputs))
         features, hidden = len(emphasis) * inputs, settings.hidden
         self.first = nn.Linear(features, hidden)
@@ -83,7 +86,14 @@ class Sentinel(CausalNetwork):
         self.spreads = nn.Linear(_DOUBT_WIDTH, targets + 1)
         self.spreads.bias.data -= 2
         self.ridge = nn.Linear(inputs, targets).requires_grad_(False)
-        self.trust = nn.Buffer(torch.ones(()))
+        self.trust = 1.0
+        """The network's share of the output; ridge has the rest."""
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.trust, dtype=torch.float64)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.trust = float(state)
 
     @torch.no_grad()
     def start_from(self, ridge: Linear, prior: Tensor, zero: Tensor) -> None:
@@ -98,38 +108,39 @@ class Sentinel(CausalNetwork):
         return self.history.initial_state(batch)
 
     def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
-        rows, state = self.history(inputs, state)
-        reading = self.read(rows.flatten(0, 1))
-        level = reading.linear + self.trust * (reading.level - reading.linear)
-        return Estimate(*(field.view(*inputs.shape[:2], -1) for field in (level, reading.spread))), state
+        past, state = self.history(inputs, state)
+        level, spread, linear, _ = self.read(past)
+        if self.trust < 1:
+            level = linear + self.trust * (level - linear)
+        return Estimate(from_row(level), from_row(spread)), state
 
-    def read(self, rows: Tensor) -> Reading:
-        """From rows of `History`, [steps, rows, inputs]."""
-        values, age = torch.split(rows, [rows.shape[1] - 1, 1], dim=1)
-        fresh = torch.exp(age * (-torch.exp(-3 * self.patience) / _FIRST_PATIENCE))
-        stale, known = 1 - fresh, values * fresh
+    def read(self, past: Past) -> Reading:
+        fresh = torch.exp(past.age * (-torch.exp(-3 * self.patience) / _FIRST_PATIENCE))
+        stale, known = 1 - fresh, past.values * fresh
         guess = (known if self.summary is None else known @ self.summary) @ self.imputer
-        values = torch.addcmul(known, stale, guess)
+        values = known + stale * guess
+        latest = values[..., :1, :]
         # Plasmas follow power laws, which are linear in the logarithm of a signal's distance from physical zero.
-        magnitude = torch.log(((values[:, :1] - self.zero).abs() + 0.03) / (self.zero.abs() + 0.3))
-        features = torch.cat([values, magnitude, stale], dim=1).flatten(1)
+        magnitude = torch.log(((latest - self.zero).abs() + 0.03) / (self.zero.abs() + 0.3))
+        features = torch.cat([values, magnitude, stale], dim=-2).view(*latest.shape[:-1], -1)
 
         gates = (self.emphasis * self.gates).flatten(1)
         hidden = functional.silu(functional.linear(features, self.first.weight * gates[0], self.first.bias))
+        hidden = functional.dropout(hidden, self.settings.drop, torch.is_grad_enabled())
         for layer in self.layers:
             hidden = hidden + functional.silu(layer(hidden))
         direct = functional.linear(features, self.direct * (_SLOW * gates[1]))
-        linear = self.ridge(values[:, :1].flatten(1))
+        linear = self.ridge(latest)
 
-        doubt = self.spreads(self.doubt(torch.cat([hidden, stale.flatten(1)], dim=1).detach())).clamp(-7, 3).exp()
-        relative, spread = torch.split(doubt, [1, doubt.shape[1] - 1], dim=1)
+        doubt = self.spreads(self.doubt(torch.cat([hidden, stale], dim=-1).detach())).clamp(-7, 3).exp()
+        relative, spread = torch.split(doubt, [1, doubt.shape[-1] - 1], dim=-1)
         if self.bumps:
             bumps = self.bumps(hidden, direct)
             level = bumps + functional.linear(hidden, self.free.weight * _SLOW, self.free.bias)
-            spread = torch.addcmul(spread, relative, bumps.detach())
+            spread = spread + relative * bumps.detach()
         else:
             level = linear + direct + self.free(hidden)
-        return Reading(level, spread, linear, guess[:, 0])
+        return Reading(level, spread, linear, guess[..., :1, :])
 
 
 _RECIPE = {"window": 1, "batch": 256, "learning_rate": 5e-3, "weight_decay": 0.02, "fault_share": 0.15}

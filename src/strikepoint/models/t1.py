@@ -11,6 +11,7 @@ from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from strikepoint.errors import InputError
 from strikepoint.models.t1_layers import Block, Halving, join, piece_count, pointwise
 from strikepoint.settings import Settings
 
@@ -66,7 +67,7 @@ class T1(nn.Module):
     def __init__(self, inputs: int, targets: int, window: int, settings: T1Settings) -> None:
         super().__init__()
         if inputs < 1 or targets < 1 or window < 2:
-            raise ValueError(
+            raise InputError(
                 f"T1 needs at least 1 input, 1 target and a window of 2 steps, but got {inputs}, {targets} and {window}"
             )
         self.inputs, self.targets, self.window, self.settings = inputs, targets, window, settings

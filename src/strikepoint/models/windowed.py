@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.scans import State, newest
 from strikepoint.models.causal import CausalNetwork, Estimate
 from strikepoint.models.recipe import Recipe
@@ -19,8 +20,8 @@ class Windowed(CausalNetwork):
         self.network = network
         self.window, self.refresh = recipe.window, recipe.refresh
         self.windows_at_once = max(1, _VALUES_AT_ONCE // (recipe.window * (inputs + targets)))
-        self.before_shot = nn.Buffer(torch.full((1, recipe.window - 1, inputs), torch.nan), persistent=False)
-        self.no_output = nn.Buffer(torch.zeros(1, 1, targets), persistent=False)
+        self.before_shot = constant(torch.full((1, recipe.window - 1, inputs), torch.nan))
+        self.no_output = constant(torch.zeros(1, 1, targets))
 
     def initial_state(self, batch: int) -> State:
         phase = torch.zeros(batch, dtype=torch.long, device=self.no_output.device)

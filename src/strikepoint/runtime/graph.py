@@ -47,16 +47,18 @@ class GraphStepper:
 
     def __init__(self, session: onnxruntime.InferenceSession, state: Array) -> None:
         kinds = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
-        self.readings = np.empty(session.get_inputs()[0].shape, np.float32)
-        self.output = Output(*(np.empty(port.shape, kinds[port.type]) for port in session.get_outputs()[:-1]))
+        given = np.empty(session.get_inputs()[0].shape, np.float32)
+        results = [np.empty(port.shape, kinds[port.type]) for port in session.get_outputs()[:-1]]
+        value, lower, upper, status, health = (result[0] for result in results)
+        self.readings, self.output = given[0], Output(value, lower, upper, status.reshape(()), health)
         self._states = state.copy(), state.copy()
         self._turn = 0
         self._run = session.run_with_iobinding
         self._bindings = session.io_binding(), session.io_binding()
         for turn, binding in enumerate(self._bindings):
             for bind, names, buffers in [
-                (binding.bind_input, INPUTS, (self.readings, self._states[turn])),
-                (binding.bind_output, OUTPUTS, (*self.output, self._states[1 - turn])),
+                (binding.bind_input, INPUTS, (given, self._states[turn])),
+                (binding.bind_output, OUTPUTS, (*results, self._states[1 - turn])),
             ]:
                 for name, buffer in zip(names, buffers, strict=True):
                     bind(name, "cpu", 0, buffer.dtype.type, buffer.shape, buffer.ctypes.data)

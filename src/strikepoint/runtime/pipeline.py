@@ -9,9 +9,10 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from strikepoint.conditioning.band import Band
+from strikepoint.conditioning.flags import StatusFlags
 from strikepoint.conditioning.scans import State
 from strikepoint.conditioning.sensors import Sensors
-from strikepoint.conditioning.status import FLAGS_OF, Health, Status
+from strikepoint.conditioning.status import Status
 from strikepoint.errors import InputError
 from strikepoint.models.linear import Linear
 from strikepoint.models.registry import FLOORS
@@ -46,40 +47,36 @@ class Pipeline(nn.Module):
         super().__init__()
         self.sensors = Sensors(card.scaling)
         self.network = as_causal(network, len(card.task.channels), card.task.target.width, card.design.recipe)
-        self.band = Band(card.band)
         self.mean, self.deviation = card.scaling.target_mean, card.scaling.target_deviation
+        self.band = Band(card.band, self.deviation)
+        self.flags = StatusFlags()
         self.sensor_states = len(self.sensors.initial_state(1))
-        # One column a flag. A usable channel counts against NO_INPUT, which is otherwise set.
-        votes = [[flag.value * (flag in FLAGS_OF[health]) for flag in Status] for health in Health]
-        self.votes = nn.Buffer(torch.tensor(votes, dtype=torch.float32), persistent=False)
-        no_input = list(Status).index(Status.NO_INPUT)
-        self.votes[: Health.MISSING, no_input] = Status.NO_INPUT
-        self.signs = nn.Buffer(torch.ones(len(Status)), persistent=False)
-        self.signs[no_input] = -1
 
-    def initial_state(self, batch: int = 1) -> State:
-        return self.sensors.initial_state(batch) + self.network.initial_state(batch)
+    @property
+    def device(self) -> torch.device:
+        return self.sensors.mean.device
+
+    def initial_state(self) -> State:
+        return self.sensors.initial_state(1) + self.network.initial_state(1)
 
     def forward(self, readings: Tensor, state: State) -> tuple[tuple[Tensor, ...], State]:
-        """The fields of `Output`, for readings [batch, time, channels]."""
-        inputs, health, sensor_state = self.sensors(readings, state[: self.sensor_states])
-        estimate, network_state = self.network.run(inputs, state[self.sensor_states :])
-        reach = self.band(estimate.level, 1.0 if estimate.spread is None else estimate.spread) * self.deviation
-        value = estimate.level * self.deviation + self.mean
-        status = self.votes[health.long()].amax(dim=2) @ self.signs + float(Status.NO_INPUT)
-        if estimate.held is not None:
-            status = status + estimate.held * float(Status.HELD)
-        outputs = value, value - reach, value + reach, status.to(torch.uint8), health.to(torch.uint8)
-        return outputs, sensor_state + network_state
+        """The fields of `Output` for a chunk of readings; the status keeps a channel axis of one."""
+        (inputs, health), sensor_state = self.sensors(readings, state[: self.sensor_states])
+        (level, spread, held), network_state = self.network.run(inputs, state[self.sensor_states :])
+        reach = self.band(level) if spread is None else self.band(level) * spread
+        value = level * self.deviation + self.mean
+        status = self.flags(health) if held is None else self.flags(health) + held[..., None] * float(Status.HELD)
+        return (value, value - reach, value + reach, status.to(torch.uint8), health), sensor_state + network_state
 
     def stepper(self) -> "PipelineStepper":
         return PipelineStepper(self)
 
     @torch.inference_mode()
     def run(self, chunk: Array, state: State) -> tuple[Output, State]:
-        readings = torch.from_numpy(np.array(chunk[None], np.float32)).to(self.votes.device)
+        readings = torch.from_numpy(np.array(chunk[None], np.float32)).to(self.device)
         outputs, state = self.forward(readings, state)
-        return Output(*(output[0].cpu().numpy() for output in outputs)), state
+        value, lower, upper, status, health = (output[0].cpu().numpy() for output in outputs)
+        return Output(value, lower, upper, status[:, 0], health), state
 
 
 class PipelineStepper:

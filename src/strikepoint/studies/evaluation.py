@@ -46,7 +46,7 @@ def evaluate(
     model = open_model(model)
     dataset, card, task = open_dataset(dataset), model.card, model.card.task
     shots = unseen_shots(model, dataset)
-    pipeline, device = model.pipeline, model.pipeline.votes.device
+    pipeline, device = model.pipeline, model.pipeline.device
     networks = {
         name: as_causal(network, len(task.channels), task.target.width, card.design.recipe).to(device)
         for name, network in model.networks.items()
@@ -67,7 +67,7 @@ def evaluate(
         output = run_shot(pipeline, readings)
         report_inputs(card, shot, readings, output.health)
         coverage.add(output, measured)
-        inputs, _ = pipeline.sensors.whole_shot(torch.from_numpy(readings).to(device))
+        inputs = pipeline.sensors.whole_shot(torch.from_numpy(readings).to(device))
         for name, network in networks.items():
             tallies[name][number] = score_shot(network, inputs, labels, protocol)
     scored = list(tallies[card.design.name])

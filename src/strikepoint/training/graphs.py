@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.status import Health, Status
 from strikepoint.runtime.card import Card
 from strikepoint.runtime.graph import INPUTS, OUTPUTS
@@ -22,15 +23,14 @@ class _OneStep(nn.Module):
         super().__init__()
         self.pipeline = pipeline
         state = pipeline.initial_state()
-        self.shapes = [part.shape for part in state]
-        self.start = nn.Buffer(torch.cat([part.flatten() for part in state]))
+        # Without its batch axis, each part is a matrix.
+        self.shapes = [(part.shape[-2], part.shape[-1]) for part in state]
+        self.start = constant(torch.cat([part.flatten() for part in state])[None])
 
     def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, ...]:
-        parts = torch.split(state + self.start, [shape.numel() for shape in self.shapes])
-        unpacked = tuple(part.view(shape) for part, shape in zip(parts, self.shapes, strict=True))
-        outputs, after = self.pipeline(inputs.view(1, 1, -1), unpacked)
-        packed = torch.cat([part.flatten() for part in after]) - self.start
-        return *(output.view(output.shape[2:]) for output in outputs), packed
+        parts = torch.split(state + self.start, [rows * columns for rows, columns in self.shapes], dim=1)
+        outputs, after = self.pipeline(inputs, tuple(map(torch.reshape, parts, self.shapes)))
+        return *outputs, torch.cat([part if len(part) == 1 else part.view(1, -1) for part in after], dim=1) - self.start
 
 
 def _metadata(card: Card) -> dict[str, object]:
@@ -52,7 +52,7 @@ def _metadata(card: Card) -> dict[str, object]:
 
 def write_graph(card: Card, network: nn.Module, path: Path) -> None:
     step = _OneStep(Pipeline(card, network)).cpu().eval()
-    example = torch.zeros(len(card.task.channels)), torch.zeros_like(step.start)
+    example = torch.zeros(1, len(card.task.channels)), torch.zeros_like(step.start)
     with quietly("torch.onnx", "onnxscript", "onnx_ir"), torch.no_grad():
         program = torch.onnx.export(
             step, example, input_names=INPUTS, output_names=OUTPUTS, opset_version=OPSET, dynamo=True, verbose=False

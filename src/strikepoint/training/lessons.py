@@ -41,7 +41,7 @@ class WindowLesson(Lesson):
         if self.recipe.fault_share:
             windows = self.data.readings.cut(stops, self.recipe.window).inputs
             faulted = np.stack([inject_episodes(window, self.recipe.fault_share, generator) for window in windows])
-            inputs = self.data.sensors(torch.from_numpy(faulted), self.data.sensors.initial_state(len(stops)))[0]
+            inputs = self.data.sensors(torch.from_numpy(faulted), self.data.sensors.initial_state(len(stops)))[0].inputs
         return inputs, labels
 
     def loss(self, examples: Tensor, labels: Tensor, progress: float) -> Tensor:

@@ -54,7 +54,7 @@ def prepare(dataset: Dataset, task: Task, split: Split) -> Iterator[Prepared]:
         sensors = Sensors(scaling)
         for store in (training, validation):
             for index, (readings, labels) in enumerate(store):
-                inputs = sensors.whole_shot(torch.from_numpy(readings))[0].numpy()
+                inputs = sensors.whole_shot(torch.from_numpy(readings)).numpy()
                 if store is training:
                     raw.append(Example(readings, labels[:, :0]))
                 store[index] = Example(inputs, scaling.standardise_target(labels))

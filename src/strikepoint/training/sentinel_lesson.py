@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from strikepoint.conditioning.history import NEVER_SEEN
+from strikepoint.conditioning.history import NEVER_SEEN, Past
+from strikepoint.conditioning.scans import from_row
 from strikepoint.faults.episodes import MOST_FAILING, inject_episodes
 from strikepoint.models.recipe import Recipe
 from strikepoint.models.sentinel import Sentinel
@@ -35,7 +36,7 @@ class SentinelLesson:
         network.start_from(floors.ridge, floors.prior, -data.sensors.mean / data.sensors.deviation)
         # Pools are filled on the processor, wherever the network trains.
         self._history = copy.deepcopy(network.history)
-        width = network.history.rows * data.training.inputs + data.training.targets
+        width = (network.history.rows + 1) * data.training.inputs + data.training.targets
         self._size = max(1, min(POOL_STEPS, POOL_VALUES // width, data.training.label_count) // recipe.window)
         self._steps_per_pool = max(20, POOL_PASSES * self._size // recipe.batch)
         self._pools: dict[int, tuple[Tensor, Tensor]] = {}
@@ -45,15 +46,16 @@ class SentinelLesson:
         store = self.data.training
         chosen = list(store.random_steps_by_shot(generator, self._size, POOL_SHOTS))
         counts = [len(ends) for _, ends in chosen]
-        rows = torch.empty(sum(counts), self.recipe.window, self._history.rows, store.inputs)
+        rows = torch.empty(sum(counts), self.recipe.window, self._history.rows + 1, store.inputs)
         labels = torch.empty(sum(counts), self.recipe.window, store.targets)
         parts = zip(chosen, torch.split(rows, counts), torch.split(labels, counts), strict=True)
         for (shot, ends), shot_rows, shot_labels in parts:
             readings = inject_episodes(self.data.readings[shot].inputs, self.recipe.fault_share, generator)
-            inputs, _ = self.data.sensors.whole_shot(torch.from_numpy(readings))
-            history, _ = self._history(inputs[None], self._history.initial_state(1))
+            inputs = self.data.sensors.whole_shot(torch.from_numpy(readings))
+            past, _ = self._history(inputs[None], self._history.initial_state(1))
             steps = torch.from_numpy(ends[:, None] + np.arange(1 - self.recipe.window, 1)).clamp(min=0)
-            shot_rows[:], shot_labels[:] = history[0][steps], torch.from_numpy(store[shot].labels)[steps]
+            torch.cat([past.values[0][steps], past.age[0][steps]], dim=-2, out=shot_rows)
+            shot_labels[:] = torch.from_numpy(store[shot].labels)[steps]
         return rows, labels
 
     def batch(self, step: int, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
@@ -73,30 +75,31 @@ class SentinelLesson:
         dead = torch.rand(batch, 1, channels, device=age.device) < rate
         hidden = dead & (age == 0)
         age.masked_fill_(dead, NEVER_SEEN)
-        return hidden.flatten(0, 1)
+        return hidden
 
     def loss(self, examples: Tensor, labels: Tensor, progress: float) -> Tensor:
         if self.recipe.perturbs(progress):
             latest = perturb(examples[:, :, 0], self.recipe)
             examples[:, :, -1].masked_fill_(latest.isnan(), NEVER_SEEN)
             examples[:, :, 0] = latest.nan_to_num()
-        hidden, rows = self._kill_some(examples), examples.flatten(0, 1)
-        level, spread, _, guess = self.network.read(rows)
-        known, error = ~labels.flatten(0, 1).isnan(), level - labels.flatten(0, 1).nan_to_num()
+        examples[:, :, 0] += self.network.settings.off * torch.randn_like(examples[:, :, 0])
+        hidden = self._kill_some(examples)
+        level, spread, _, guess = map(from_row, self.network.read(Past(examples[:, :, :-1], examples[:, :, -1:])))
+        known, error = ~labels.isnan(), level - labels.nan_to_num()
         weight = ((spread.detach() + _SPREAD_FLOOR) / _USUAL_SPREAD) ** -_SPREAD_POWER
         # The second term is a Laplace likelihood, which teaches the spread and nothing else.
         terms = weight * error.square() + _SPREAD_WEIGHT * (error.detach().abs() / spread + spread.log())
-        loss = mean_where(terms, known) + ((guess - rows[:, 0]).square() * hidden).mean()
+        loss = mean_where(terms, known) + ((guess - examples[:, :, 0]).square() * hidden).mean()
         loss = loss + self.network.settings.sparsity * self.network.gates.abs().sum()
         if self.recipe.matches_spectra(progress):
-            loss = loss + spectral_error(level.view_as(labels), labels, self.recipe)
+            loss = loss + spectral_error(level, labels, self.recipe)
         return loss
 
     def conclude(self, validation: Validation) -> None:
         """Lean on ridge unless the validation shots show the network to be better: one shot can be luck."""
         errors = []
-        for trust in (0, 1):
-            self.network.trust.fill_(trust)
+        for trust in (0.0, 1.0):
+            self.network.trust = trust
             errors.append(max(validation.score().mse, 1e-30))
         evidence = len(validation.shots) * np.log(errors[0] / errors[1])
-        self.network.trust.fill_(np.interp(evidence, np.log(_CONVINCING), (0, 1)))
+        self.network.trust = float(np.interp(evidence, np.log(_CONVINCING), (0, 1)))
