@@ -56,7 +56,10 @@ def under_faults(model, dataset):
 
 
 def row(label, values):
-    print(f"  {label:34}", *(f"{value:9.4f}" if isinstance(value, float | np.floating) else f"{value:>9}" for value in values))
+    print(
+        f"  {label:34}",
+        *(f"{value:9.4f}" if isinstance(value, float | np.floating) else f"{value:>9}" for value in values),
+    )
 
 
 def main(folder, *seeds):
@@ -70,7 +73,9 @@ def main(folder, *seeds):
             if not path.exists():
                 strikepoint.train(dataset, path, split=(64, 3, 10), seed=seed, **RUNS[name])
         print(f"Seed {seed}, simulated test shots, on safedivertor's windows and steps")
-        results = {name: strikepoint.evaluate(path, dataset, like=paths["safedivertor"]) for name, path in paths.items()}
+        results = {
+            name: strikepoint.evaluate(path, dataset, like=paths["safedivertor"]) for name, path in paths.items()
+        }
         scores = {name: result["scores"][result["model"]] for name, result in results.items()}
         for view in ("newest_step", "whole_window"):
             row(view, SCORES)

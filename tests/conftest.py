@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
+from toy import INPUTS, TINY, toy_dataset
 
 import strikepoint
 from strikepoint.cli import main
-from toy import INPUTS, TINY, toy_dataset
 
 # Tests run side by side, and small networks gain nothing from threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -11,5 +11,5 @@ from .shots.summary import inspect as inspect
 from .simulator.campaign import simulate as simulate
 from .sources import import_shots as import_shots
 from .studies.evaluation import evaluate as evaluate
-from .training.train import train as train
 from .training.export import export as export
+from .training.train import train as train

@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 import xarray as xr
+from toy import toy_dataset, toy_shot, with_values
 
 import strikepoint
-from toy import toy_dataset, toy_shot, with_values
 
 
 def test_from_tables_to_predictions(command, tmp_path):
@@ -19,7 +19,7 @@ def test_from_tables_to_predictions(command, tmp_path):
     assert command("import", tmp_path / "tables", "--out", data)[0] == 0
     assert "P/total" in command("inspect", data)[1]
     assert len(json.loads(command("inspect", data, "--json")[1])["shots"]) == 5
-    options = "--task reconstruct --target P/total --inputs ip,beam --model ridge --split 3,1,1".split()
+    options = ["--task", "reconstruct", "--target", "P/total", "--inputs", "ip,beam", "--model", "ridge", "--split", "3,1,1"]
     assert command("train", data, *options, "--out", model)[0] == 0
     assert "RMSE (MW)" in command("evaluate", model, data)[1]
     result = json.loads(command("evaluate", model, data, "--json", "--report", tmp_path / "report.html")[1])

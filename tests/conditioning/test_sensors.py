@@ -72,7 +72,7 @@ def test_the_band_covers_90_percent_at_every_level():
     generator = np.random.default_rng(0)
     level = generator.exponential(size=(2, 100_000)).astype(np.float32)
     labels = level + (0.02 + 0.2 * level) * generator.standard_normal(level.shape)
-    band = Band(calibrate_band(level[0], np.ones_like(level[0]), labels[0]))
+    band = Band(calibrate_band(level[0], np.ones_like(level[0]), labels[0], shots=100))
     inside = np.abs(labels[1] - level[1]) <= band(torch.from_numpy(level[1:]))[0].numpy()
     for low, high in [(0.1, 0.5), (0.5, 2), (2, 4), (4, np.inf)]:
         assert inside[(low < level[1]) & (level[1] < high)].mean() == pytest.approx(0.9, abs=0.03)

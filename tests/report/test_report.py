@@ -2,10 +2,10 @@ import shutil
 
 import numpy as np
 import pytest
+from toy import toy_dataset
 
 import strikepoint
 from strikepoint.report.figures import steps_to_draw
-from toy import toy_dataset
 
 HOSTILE = "<b>x</b></script>"
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import xarray as xr
+from toy import INPUTS, toy_shot, with_values
 
 import strikepoint
 from strikepoint import InputError, Status
-from toy import INPUTS, toy_shot, with_values
 
 FIELDS = ("flux", "flux_lower", "flux_upper", "status")
 

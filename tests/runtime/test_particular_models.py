@@ -7,10 +7,10 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from toy import toy_shot, with_values
 
 import strikepoint
 from strikepoint import Health, InputError, Status
-from toy import toy_shot, with_values
 
 
 def error(prediction, shot):

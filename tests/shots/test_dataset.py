@@ -3,12 +3,12 @@ import json
 import numpy as np
 import pytest
 import xarray as xr
+from toy import toy_dataset, toy_shot, with_values
 
 import strikepoint
 from strikepoint import InputError
 from strikepoint.shots.dataset import write_dataset
 from strikepoint.shots.signals import Axis
-from toy import toy_dataset, toy_shot, with_values
 
 
 def test_later_shots_take_the_first_unit(tmp_path):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from toy import toy_dataset, toy_shot
 
 import strikepoint
 from strikepoint import InputError, Status
 from strikepoint.shots.dataset import write_dataset
-from toy import toy_dataset, toy_shot
 
 
 @pytest.mark.parametrize("name", ["sentinel", "safedivertor"])

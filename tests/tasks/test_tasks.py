@@ -2,11 +2,11 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from toy import toy_dataset, toy_shot
 
 from strikepoint import InputError
 from strikepoint.tasks.task import choose_task
 from strikepoint.tasks.windows import Example, ShotStore
-from toy import toy_dataset, toy_shot
 
 
 def test_default_inputs_leave_out_the_targets_group_and_wide_signals(tmp_path, caplog):

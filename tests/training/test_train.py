@@ -6,12 +6,12 @@ import time
 import numpy as np
 import pytest
 import torch
+from toy import INPUTS, TINY, toy_dataset, with_values
 
 import strikepoint
 from strikepoint import InputError
 from strikepoint.training import budget
 from strikepoint.training.resuming import checkpoint_for
-from toy import INPUTS, TINY, toy_dataset, with_values
 
 
 def train(dataset, out, **options):

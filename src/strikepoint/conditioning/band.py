@@ -17,8 +17,10 @@ _FINEST_LEVEL = 0.01
 _NARROWEST = 1e-4
 
 
-def calibrate_band(level: Array, spread: Array, labels: Array) -> BandWidths:
+def calibrate_band(level: Array, spread: Array, labels: Array, shots: int) -> BandWidths:
     """The reach on both sides that holds `COVERAGE` of the labels at each level; all arrays standardised."""
+    # A few shots understate how much shots differ, the more so as they also chose the weights.
+    quantile = COVERAGE + 0.05 / (shots + 1)
     known = np.isfinite(labels)
     level, errors = level[known], (np.abs(labels - level) / spread)[known]
     ranks = np.round(level / _FINEST_LEVEL)
@@ -28,7 +30,7 @@ def calibrate_band(level: Array, spread: Array, labels: Array) -> BandWidths:
         above = np.count_nonzero(ranks > edge)
         if members.any() and (not above or min(np.count_nonzero(members), above) >= _FEWEST_IN_BIN):
             levels.append(float(np.median(ranks[members])) * _FINEST_LEVEL)
-            reaches.append(float(np.quantile(errors[members], COVERAGE)))
+            reaches.append(float(np.quantile(errors[members], quantile)))
             left &= ~members
     return BandWidths(levels=tuple(levels), reaches=tuple(reaches))
 

@@ -123,7 +123,9 @@ class Sensors(nn.Module):
         measures = [distance] * 3 + [past.unchanged_for] * 3 + [past.magnitude, past.last_magnitude]
         findings = torch.cat([as_row(measure) for measure in measures], dim=-2) > self.limits
         pattern = from_row(self.bits @ findings.float()).long()
-        health, blank = (table.expand(*pattern.shape[:-1], -1).gather(-1, pattern) for table in (self.healths, self.blanks))
+        health, blank = (
+            table.expand(*pattern.shape[:-1], -1).gather(-1, pattern) for table in (self.healths, self.blanks)
+        )
         return Sensed((past.latest.clamp(self.floor, self.ceiling) - self.mean) / self.deviation + blank, health), state
 
     def whole_shot(self, readings: Tensor) -> Tensor:

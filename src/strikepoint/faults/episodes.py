@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 SHORTEST_EPISODE, LONGEST_EPISODE = 50, 1500
 LONGEST_BLACKOUT = 100
 MOST_FAILING = 0.15
-_KINDS = ("dead", "stuck", "zero", "zero", "dropout", "blackouts")
+_KINDS = ("dead", "stuck", "saturated", "zero", "zero", "dropout", "blackouts")
 
 
 def inject_episodes(readings: NDArray[np.float32], share: float, generator: np.random.Generator) -> NDArray[np.float32]:
@@ -15,12 +15,12 @@ def inject_episodes(readings: NDArray[np.float32], share: float, generator: np.r
     while start < len(readings):
         length = round(SHORTEST_EPISODE * (LONGEST_EPISODE / SHORTEST_EPISODE) ** generator.random())
         if generator.random() < share:
-            _damage(faulted[start : start + length], generator)
+            _damage(faulted[start : start + length], readings, generator)
         start += length
     return faulted
 
 
-def _damage(stretch: NDArray[np.float32], generator: np.random.Generator) -> None:
+def _damage(stretch: NDArray[np.float32], whole: NDArray[np.float32], generator: np.random.Generator) -> None:
     steps, channels = stretch.shape
     failing = generator.permutation(channels)[: 1 + generator.integers(max(1, round(MOST_FAILING * channels)))]
     match generator.choice(_KINDS):
@@ -28,6 +28,9 @@ def _damage(stretch: NDArray[np.float32], generator: np.random.Generator) -> Non
             stretch[:, failing] = np.nan
         case "stuck":
             stretch[:, failing] = stretch[0, failing]
+        case "saturated":
+            lowest, highest = np.fmin.reduce(whole[:, failing]), np.fmax.reduce(whole[:, failing])
+            stretch[:, failing] = lowest + (highest - lowest) * generator.choice([-0.5, 0, 1, 1.5], len(failing))
         case "zero":
             stretch[:, failing] = 0
         case "dropout":

@@ -44,7 +44,9 @@ class Bumps(nn.Module):
         shapes = functional.linear(hidden, self.from_own @ self.own.weight, self.from_own @ self.own.bias)
         shapes = (shapes + functional.linear(shared, self.from_shared)).mT
         logarithms, shift = torch.split(shapes, [3 * self.count, 2 * self.count], dim=-2)
-        height, sharpness = torch.split(logarithms.clamp(max=_LARGEST_LOGARITHM).exp(), [self.count, 2 * self.count], -2)
+        height, sharpness = torch.split(
+            logarithms.clamp(max=_LARGEST_LOGARITHM).exp(), [self.count, 2 * self.count], -2
+        )
         edges = torch.sigmoid(sharpness * ((self.axis - self.centres.repeat(2, 1)) * self.slopes - shift))
         rising, falling = torch.split(edges, [self.count, self.count], dim=-2)
         return height.mT @ (rising * falling)

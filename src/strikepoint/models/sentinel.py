@@ -38,8 +38,7 @@ class SentinelSettings(Settings):
     bumps: NonNegativeInt = 5
     sparsity: NonNegativeFloat = 3e-4
     """The penalty on each input's gates."""
-    off: float = 0
-    drop: float = 0
+    dropout: float = Field(0.1, ge=0, lt=1)
     dead_share: Share = 0.2
     """The share of training examples in which some inputs are dead, beside the episodes of `fault_share`."""
 
@@ -126,7 +125,7 @@ class Sentinel(CausalNetwork):
 
         gates = (self.emphasis * self.gates).flatten(1)
         hidden = functional.silu(functional.linear(features, self.first.weight * gates[0], self.first.bias))
-        hidden = functional.dropout(hidden, self.settings.drop, torch.is_grad_enabled())
+        hidden = functional.dropout(hidden, self.settings.dropout, self.training)
         for layer in self.layers:
             hidden = hidden + functional.silu(layer(hidden))
         direct = functional.linear(features, self.direct * (_SLOW * gates[1]))
@@ -143,5 +142,5 @@ class Sentinel(CausalNetwork):
         return Reading(level, spread, linear, guess[..., :1, :])
 
 
-_RECIPE = {"window": 1, "batch": 256, "learning_rate": 5e-3, "weight_decay": 0.02, "fault_share": 0.15}
+_RECIPE = {"window": 1, "batch": 256, "learning_rate": 4e-3, "weight_decay": 0.02, "fault_share": 0.15}
 SENTINEL = Architecture(Sentinel, SentinelSettings, {"small": _RECIPE, "paper": _RECIPE})

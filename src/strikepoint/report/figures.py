@@ -13,7 +13,7 @@ from strikepoint.runtime.predictor import Output
 from strikepoint.shots.signals import Axis, Signal
 from strikepoint.tasks.task import Array
 
-MOST_MAP_CELLS = 90_000
+MOST_MAP_CELLS = 75_000
 MOST_TRACE_POINTS = 6_000
 _MEASURED, _PREDICTED, _BAND = "#222222", "#D55E00", "rgba(213, 94, 0, 0.22)"
 
@@ -79,7 +79,9 @@ def _add_maps(figure: go.Figure, shot: Comparison, target: Signal, axis: Axis) -
         hover = "%{x:.3f} s, %{y}: %{z:.3g}<extra></extra>"
         heatmap = go.Heatmap(x=shot.time[steps], y=places, z=values.T, coloraxis=scale, hovertemplate=hover)
         figure.add_trace(heatmap, row, 1)
-        figure.update_yaxes(title_text=_label(axis.name.rpartition("-")[2], axis.unit), matches="y", row=row)
+        figure.update_yaxes(
+            title_text=_label(axis.name.rpartition("-")[2], axis.unit), matches="y" if row > 1 else None, row=row
+        )
     # A few extreme values would otherwise leave the rest of the map in one colour.
     low, high = np.nanquantile(measured, [0.002, 0.998])
     bar = {"title": {"text": _label(target.name, target.unit), "side": "right"}, "thickness": 14, "ypad": 0}

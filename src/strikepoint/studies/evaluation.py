@@ -10,7 +10,7 @@ import torch
 
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.metrics import similarity, spectra
-from strikepoint.models.windowed import Windowed, as_causal
+from strikepoint.models.windowed import Windowed
 from strikepoint.progress import track
 from strikepoint.runtime.model import Model, open_model
 from strikepoint.runtime.prediction import report_inputs
@@ -47,10 +47,7 @@ def evaluate(
     dataset, card, task = open_dataset(dataset), model.card, model.card.task
     shots = unseen_shots(model, dataset)
     pipeline, device = model.pipeline, model.pipeline.device
-    networks = {
-        name: as_causal(network, len(task.channels), task.target.width, card.design.recipe).to(device)
-        for name, network in model.networks.items()
-    }
+    floors = {name: network.to(device) for name, network in model.networks.items() if name != card.design.name}
     protocol = Protocol.of((model if like is None else open_model(like)).pipeline.network)
     if isinstance(pipeline.network, Windowed) and protocol.window != pipeline.network.window:
         raise InputError(f"{model.path} can only be scored on its own windows. Score the other model like it.")
@@ -68,8 +65,10 @@ def evaluate(
         report_inputs(card, shot, readings, output.health)
         coverage.add(output, measured)
         inputs = pipeline.sensors.whole_shot(torch.from_numpy(readings).to(device))
-        for name, network in networks.items():
-            tallies[name][number] = score_shot(network, inputs, labels, protocol)
+        live = card.scaling.standardise_target(output.value)
+        tallies[card.design.name][number] = score_shot(pipeline.network, inputs, live, labels, protocol)
+        for name, floor in floors.items():
+            tallies[name][number] = score_shot(floor, inputs, floor(inputs[None])[0].cpu().numpy(), labels, protocol)
     scored = list(tallies[card.design.name])
     if not scored:
         raise InputError(f"{dataset.path}: '{task.target.name}' is never measured in an unseen shot. Add some.")

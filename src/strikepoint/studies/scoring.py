@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from strikepoint.metrics.maps import Map, mean_where_defined
 from strikepoint.metrics.profiles import SCORES, window_scores
@@ -61,16 +61,15 @@ class ShotTallies(NamedTuple):
 
 
 @torch.inference_mode()
-def score_shot(network: CausalNetwork, inputs: Tensor, labels: Array, protocol: Protocol) -> ShotTallies:
-    """Score standardised `inputs` and `labels`, both [time, channels]."""
+def score_shot(network: nn.Module, inputs: Tensor, live: Array, labels: Array, protocol: Protocol) -> ShotTallies:
+    """All standardised, as [time, channels]. `live` is the network's causal output for these inputs."""
     steps = protocol.newest_steps(labels)
+    whole, newest = protocol.windows(live), live[steps]
     if isinstance(network, Windowed):
         windows = torch.from_numpy(protocol.windows(inputs.cpu().numpy())).to(inputs.device)
         whole = network.passes(windows).cpu().numpy()
-        newest = network.newest_at(inputs, torch.from_numpy(steps)).cpu().numpy()
-    else:
-        level = network.over_shot(inputs)[0].cpu().numpy()
-        whole, newest = protocol.windows(level), level[steps]
+        if (held := steps % network.refresh > 0).any():
+            newest[held] = network.newest_at(inputs, torch.from_numpy(steps[held])).cpu().numpy()
     rows = window_scores(protocol.windows(labels).swapaxes(1, 2), whole.swapaxes(1, 2), DATA_RANGE)
     newest_row = window_scores(labels[steps].T[None], newest.T[None], DATA_RANGE)
     count = np.isfinite(labels[steps]).sum()

@@ -82,7 +82,6 @@ class SentinelLesson:
             latest = perturb(examples[:, :, 0], self.recipe)
             examples[:, :, -1].masked_fill_(latest.isnan(), NEVER_SEEN)
             examples[:, :, 0] = latest.nan_to_num()
-        examples[:, :, 0] += self.network.settings.off * torch.randn_like(examples[:, :, 0])
         hidden = self._kill_some(examples)
         level, spread, _, guess = map(from_row, self.network.read(Past(examples[:, :, :-1], examples[:, :, -1:])))
         known, error = ~labels.isnan(), level - labels.nan_to_num()

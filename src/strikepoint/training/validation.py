@@ -76,4 +76,4 @@ class Validation:
             spread = torch.ones_like(level)
         else:
             level, spread, labels = self.whole_shots()
-        return calibrate_band(*(values.cpu().numpy() for values in (level, spread, labels)))
+        return calibrate_band(level.cpu().numpy(), spread.cpu().numpy(), labels.cpu().numpy(), len(self.shots))
