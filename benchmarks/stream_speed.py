@@ -57,9 +57,8 @@ def main(model_path, dataset_path):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     for row in itertools.islice(itertools.cycle(rows), LONG_RUN):
         stream.step(row)
-    print(
-        f"Peak memory after {LONG_RUN:,} more steps: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / before:.4f} times"
-    )
+    growth = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / before
+    print(f"Peak memory after {LONG_RUN:,} more steps: {growth:.4f} times")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import json
+import shlex
 import subprocess
 import sys
 
@@ -19,7 +20,7 @@ def test_from_tables_to_predictions(command, tmp_path):
     assert command("import", tmp_path / "tables", "--out", data)[0] == 0
     assert "P/total" in command("inspect", data)[1]
     assert len(json.loads(command("inspect", data, "--json")[1])["shots"]) == 5
-    options = ["--task", "reconstruct", "--target", "P/total", "--inputs", "ip,beam", "--model", "ridge", "--split", "3,1,1"]
+    options = shlex.split("--task reconstruct --target P/total --inputs ip,beam --model ridge --split 3,1,1")
     assert command("train", data, *options, "--out", model)[0] == 0
     assert "RMSE (MW)" in command("evaluate", model, data)[1]
     result = json.loads(command("evaluate", model, data, "--json", "--report", tmp_path / "report.html")[1])

@@ -68,7 +68,8 @@ def leaky_sums(increments: Tensor, decays: Tensor, carried: Tensor) -> Tensor:
     lags = torch.arange(min(length, _BLOCK), device=decays.device)
     powers = decays.double()[:, None] ** (lags + 1)
     within = torch.tril(decays.double()[:, None, None] ** (lags[:, None] - lags).clamp(min=0)).to(carried.dtype)
-    blocks = functional.pad(increments, (0, 0, 0, 0, 0, -length % len(lags))).unflatten(1, (-1, len(lags)))
+    padded = functional.pad(increments, (0, 0, 0, 0, 0, -length % len(lags)))
+    blocks = torch.unflatten(padded, 1, (-1, len(lags)))
     sums = (within @ blocks.transpose(2, 3)).transpose(2, 3)
     before = delayed(leaky_sums(sums[:, :, -1], powers[:, -1], carried), carried)
     return sums.addcmul_(powers.T[:, :, None].to(carried.dtype), before[:, :, None]).flatten(1, 2)[:, :length]

@@ -29,7 +29,8 @@ class Bumps(nn.Module):
         self.axis = constant(torch.linspace(-1, 1, positions))
         self.slopes = constant([[_FIRST_SLOPE]] * count + [[-_FIRST_SLOPE]] * count)
         # The outputs are heights, rising slopes, falling slopes, and the position once for each edge, times its slope.
-        layout = torch.block_diag(torch.eye(3 * count), torch.eye(count).repeat(2, 1) * self.slopes)
+        outputs = torch.eye(4 * count)
+        layout = torch.cat([outputs[: 3 * count], outputs[3 * count :].repeat(2, 1) * self.slopes])
         self.from_own = constant(layout * torch.tensor(_STEPS).repeat_interleave(count))
         self.from_shared = constant(layout @ torch.eye(4)[:, [0, 3]].repeat_interleave(count, dim=0))
 

@@ -1,9 +1,11 @@
 """A model's ONNX graph on ONNX Runtime. One call is one step, so a stream and `predict` agree to the last bit."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
 from strikepoint.errors import InputError
 from strikepoint.runtime.predictor import Output
@@ -32,14 +34,14 @@ class GraphPredictor:
 
     def run(self, chunk: Array, state: Array) -> tuple[Output, Array]:
         stepper = GraphStepper(self.session, state)
-        whole = Output(*(np.empty((len(chunk), *field.shape), field.dtype) for field in stepper.output))
+        whole: list[NDArray[Any]] = [np.empty((len(chunk), *field.shape), field.dtype) for field in stepper.output]
         pairs = list(zip(whole, stepper.output, strict=True))
         for step, readings in enumerate(chunk):
             stepper.readings[:] = readings
             stepper.advance()
             for steps, field in pairs:
                 steps[step] = field
-        return whole, stepper.state
+        return Output(*whole), stepper.state
 
 
 class GraphStepper:

@@ -26,7 +26,7 @@ def _trial_shot(scaling: Scaling, generator: np.random.Generator) -> Array:
         [(habits.mean, habits.deviation) if habits else (0, 1) for habits in scaling.channels]
     ).T
     wander = 0.02 * generator.standard_normal((_TRIAL_STEPS, len(means))).cumsum(axis=0)
-    readings = (means + deviations * wander).astype(np.float32)
+    readings: Array = (means + deviations * wander).astype(np.float32)
     stretches = np.array_split(readings, 6)[1:]
     for stretch, fault in zip(stretches, (np.nan, "stuck", 0, np.inf), strict=False):
         failing = generator.permutation(len(means))[: 1 + len(means) // 10]

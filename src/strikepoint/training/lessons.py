@@ -27,7 +27,7 @@ class Lesson(Protocol):
         """Set whatever the network takes from the validation shots, once its weights are final."""
 
 
-class WindowLesson(Lesson):
+class WindowLesson:
     """Random windows through the bare network."""
 
     def __init__(self, network: nn.Module, data: Prepared, floors: Floors, recipe: Recipe) -> None:
@@ -48,6 +48,9 @@ class WindowLesson(Lesson):
         if self.recipe.perturbs(progress):
             examples = perturb(examples, self.recipe)
         return objective(self.network(examples), labels, self.recipe, progress)
+
+    def conclude(self, validation: Validation) -> None:
+        """Such a network is its weights alone."""
 
 
 def lesson_for(network: nn.Module, data: Prepared, floors: Floors, recipe: Recipe, seed: int) -> Lesson:

@@ -73,7 +73,7 @@ class SentinelLesson:
         chance, severity = torch.rand(2, batch, 1, 1, device=age.device)
         rate = (chance < self.network.settings.dead_share) * severity * max(MOST_FAILING, 1.5 / channels)
         dead = torch.rand(batch, 1, channels, device=age.device) < rate
-        hidden = dead & (age == 0)
+        hidden: Tensor = dead & (age == 0)
         age.masked_fill_(dead, NEVER_SEEN)
         return hidden
 
