@@ -30,8 +30,10 @@ def test_from_tables_to_predictions(command, tmp_path):
     np.testing.assert_allclose(written["P%2Ftotal"], toy_shot(2)["total"], atol=0.25)
 
 
-def test_predict_writes_what_python_gives(command, trained, tmp_path):
+@pytest.mark.parametrize("offset", [0, 0.0004])
+def test_predict_writes_what_python_gives(command, trained, tmp_path, offset):
     shot = with_values(toy_shot(70), "ip", np.s_[100:130], np.nan).drop_vars("flux")
+    shot = shot.assign_coords(time=shot["time"] + offset)
     shot.to_netcdf(tmp_path / "new.nc")
     assert command("predict", trained("sentinel").path, tmp_path / "new.nc", "--out", tmp_path / "out")[0] == 0
     xr.testing.assert_equal(xr.load_dataset(tmp_path / "out/70.nc"), trained("sentinel").predict(shot))

@@ -21,7 +21,7 @@ def readings(seed, beam_starts=400):
 
 @pytest.fixture(scope="module")
 def scaling():
-    return learn_scaling(Example(readings(seed), readings(seed)[:, :2]) for seed in range(5))
+    return learn_scaling([Example(readings(seed), readings(seed)[:, :2]) for seed in range(5)])
 
 
 def health(scaling, values):
@@ -52,7 +52,8 @@ def test_rightly_flat_signals_are_no_faults(scaling, beam_starts):
         (NOISY, 9.5, Health.STUCK, 3),
         (HELD, 3.3, Health.STUCK, 30),
         (NOISY, 0, Health.ZERO, 0),
-        (BEAM, 0, Health.ZERO, 0),
+        (BEAM, 0, Health.FINE, 0),
+        (FIELD, 2.51, Health.UNUSUAL, 0),
         (NOISY, 5e3, Health.WILD, 0),
         (FIELD, 2.5e3, Health.WILD, 0),
         (DENSITY, -np.inf, Health.WILD, 0),
@@ -66,6 +67,15 @@ def test_a_fault_is_named_and_the_channel_recovers(scaling, channel, value, code
     assert (codes[500 + within : 700, channel] == code).all()
     codes[500:700, channel] = Health.FINE
     assert (codes[:, :UNKNOWN] <= Health.UNUSUAL).all()
+
+
+def test_odd_training_shots_do_not_switch_the_checks_off(scaling):
+    glitched, gapped, aborted = readings(0), readings(1), np.repeat(readings(2)[:2], 3, axis=0)
+    glitched[7, NOISY] = 5e4
+    gapped[100:500, NOISY], gapped[500, NOISY] = np.nan, gapped[99, NOISY]
+    habits = learn_scaling([Example(shot, shot[:, :1]) for shot in (glitched, gapped, aborted)]).channels[NOISY]
+    assert habits.deviation == pytest.approx(1, abs=0.1)
+    assert habits.longest_flat == 3
 
 
 def test_the_band_covers_90_percent_at_every_level():

@@ -7,10 +7,11 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from toy import toy_shot, with_values
+from toy import toy_dataset, toy_shot, with_values
 
 import strikepoint
 from strikepoint import Health, InputError, Status
+from strikepoint.runtime.predictor import run_shot
 
 
 def error(prediction, shot):
@@ -94,11 +95,13 @@ def test_sentinel_uses_redundant_sensors_and_doubts_more_without_them(trained):
     assert widths[0] < widths[1] < widths[2]
 
 
-@pytest.mark.parametrize("silent", [0.0, 5.0])
-def test_a_silent_fault_costs_about_what_a_declared_one_does(trained, silent):
+@pytest.mark.parametrize("stuck", [False, True])
+def test_a_silent_fault_costs_about_what_a_declared_one_does(trained, stuck):
     model, shot = trained("sentinel"), toy_shot(50)
-    errors = [error(model.predict(with_values(shot, "probes", np.s_[:, 0], value)), shot) for value in (silent, np.nan)]
-    assert errors[0] < 1.2 * errors[1]
+    faults = [
+        with_values(shot, "probes", np.s_[20:, 0], value) for value in (stuck * shot["probes"].values[20, 0], np.nan)
+    ]
+    assert error(model.predict(faults[0]), shot) < 1.2 * error(model.predict(faults[1]), shot)
 
 
 def test_a_scalar_target_is_a_number_a_step(trained):
@@ -107,3 +110,28 @@ def test_a_scalar_target_is_a_number_a_step(trained):
     assert prediction.dims == ("time",)
     assert float(((prediction - shot["total"]) ** 2).mean()) < 2 * 0.05**2
     assert model.stream().step(model.card.task.inputs_of(shot)[0]).value == prediction.values[0]
+
+
+def test_the_band_holds_when_a_briefly_trained_sentinel_loses_a_vital_input(trained):
+    model, shots = trained("sentinel", target="total"), [toy_shot(number) for number in range(50, 60)]
+    predictions = [model.predict(shot.drop_vars("beam")) for shot in shots]
+    inside = [
+        abs(shot["total"] - of["total"]) <= of["total_upper"] - of["total"]
+        for shot, of in zip(shots, predictions, strict=True)
+    ]
+    assert np.mean(inside) > 0.8
+
+
+@pytest.mark.parametrize("factor", [1e-12, 1e20])
+def test_the_graph_is_right_in_any_unit(tmp_path, factor):
+    dataset = toy_dataset(tmp_path / "data", range(1, 6), lambda shot: shot[["ip", "total"]] * factor)
+    model = strikepoint.train(dataset, tmp_path / "model", target="total", steps=5)
+    readings = model.card.task.inputs_of(dataset[1])
+    np.testing.assert_allclose(
+        run_shot(model.predictor, readings)[:3], run_shot(model.pipeline, readings)[:3], rtol=1e-5
+    )
+
+
+def test_a_masked_value_is_missing(trained):
+    step = trained("sentinel").stream().step(np.ma.array([0.5, 1e20, 0, 5, 5, 5], mask=[1, 0, 0, 0, 0, 0]))
+    assert step.faults == {"ip": Health.MISSING}

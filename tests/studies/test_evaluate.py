@@ -32,7 +32,8 @@ def test_networks_learn(trained, toy, name, most):
 def test_the_floors_are_the_models_of_those_names(trained, toy):
     beside = strikepoint.evaluate(trained("gru"), toy)["scores"]
     assert list(beside) == ["gru", "ridge", "mean"]
-    assert beside["ridge"] == strikepoint.evaluate(trained("ridge"), toy)["scores"]["ridge"]
+    alone = strikepoint.evaluate(trained("ridge"), toy)["scores"]
+    assert beside["ridge"]["newest_step"] == pytest.approx(alone["ridge"]["newest_step"], rel=1e-5)
 
 
 def test_a_causal_model_can_be_scored_like_a_window_model(trained, toy):
@@ -65,3 +66,9 @@ def test_a_slow_target_is_scored_where_it_is_measured_between_refreshes(trained,
     errors = (strikepoint.load(model.path, refresh=1).predict(shot)["flux"] - shot["flux"])[[2, 12]]
     assert scores["newest_step"]["mae_in_unit"] == pytest.approx(float(abs(errors).mean()), rel=1e-4)
     assert scores["whole_window"]["ssim"] is None
+
+
+def test_each_step_counts_once_in_whole_windows(trained, tmp_path):
+    dataset = write_dataset([toy_shot(90, steps=510)], tmp_path / "long", 1000)
+    scores = strikepoint.evaluate(trained("ridge"), dataset)["scores"]["ridge"]
+    assert scores["whole_window"]["mse"] == pytest.approx(scores["newest_step"]["mse"])

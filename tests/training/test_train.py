@@ -123,3 +123,19 @@ def test_gaps_in_the_target(tmp_path, caplog):
     assert "shots 2" in caplog.text
     assert np.isfinite(model.predict(dataset[2])["flux"]).all()
     assert None not in strikepoint.evaluate(model, dataset)["scores"]["safedivertor"]["whole_window"].values()
+
+
+def test_a_wild_label_is_named_and_left_out(toy, tmp_path, caplog):
+    dataset = toy_dataset(tmp_path / "data", change=lambda shot: with_values(shot, "flux", (5, 5), 1e30))
+    ours, clean = (
+        train(data, tmp_path / name, model="ridge", settings={}) for name, data in [("a", dataset), ("b", toy)]
+    )
+    assert "left out 1 of the target's values" in caplog.text
+    scores = [strikepoint.evaluate(*pair)["scores"]["ridge"]["newest_step"] for pair in [(ours, dataset), (clean, toy)]]
+    assert scores[0]["rmse_in_unit"] == pytest.approx(scores[1]["rmse_in_unit"], rel=0.01)
+
+
+def test_a_target_named_like_the_status_is_refused(tmp_path):
+    dataset = toy_dataset(tmp_path / "data", [1], lambda shot: shot.rename(total="status"))
+    with pytest.raises(InputError, match="Rename"):
+        train(dataset, tmp_path / "model", target="status")

@@ -113,7 +113,7 @@ def train(
     )
     printing.model_written(trained, out)
     if trained.card.split.test:
-        printing.next_commands("Score it on its test shots with", ["evaluate", out, dataset])
+        printing.next_commands("Score it on the shots that it has not seen with", ["evaluate", out, dataset])
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """Options that several commands share, and the parsing of lists typed as one word."""
 
+import csv
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,7 +22,11 @@ Refresh = Annotated[int | None, Option(help="Steps between a window model's pass
 
 
 def parse_names(typed: str | None) -> list[str] | None:
-    return None if typed is None else [name.strip() for name in typed.split(",") if name.strip()]
+    return (
+        None
+        if typed is None
+        else [name.strip() for name in next(csv.reader([typed], skipinitialspace=True)) if name.strip()]
+    )
 
 
 def parse_split(typed: str) -> list[float] | Path:

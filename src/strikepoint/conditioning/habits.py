@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from strikepoint.conditioning.glitches import INPUT_GLITCH, LABEL_GLITCH, glitch_limits, usual_range, without_glitches
 from strikepoint.conditioning.learned import ChannelHabits, Scaling
 from strikepoint.conditioning.sensors import trace
 from strikepoint.tasks.task import Array
@@ -13,6 +14,7 @@ from strikepoint.tasks.windows import Example
 
 # A channel that rests for this share of some shot, as a beam or a field does, may rest for any time.
 RESTING_SHARE = 0.2
+SHORTEST_REST = 50
 
 Columns = NDArray[np.float64]
 
@@ -42,7 +44,7 @@ def _extremes(inputs: Array) -> dict[str, Columns]:
 
     def longest(where: torch.Tensor) -> Columns:
         steps = ((past.unchanged_for + 1) * where).amax(dim=1)[0].double().numpy()
-        return np.where(steps > max(RESTING_SHARE * len(inputs), 1), np.inf, steps)
+        return np.where(steps > max(RESTING_SHARE * len(inputs), SHORTEST_REST), np.inf, steps)
 
     return {
         "lowest": np.fmin.reduce(inputs),
@@ -55,8 +57,13 @@ def _extremes(inputs: Array) -> dict[str, Columns]:
 
 
 def learn_scaling(shots: Iterable[Example]) -> Scaling:
+    """`shots` is gone through twice."""
+    ranges = [(usual_range(inputs), usual_range(labels)) for inputs, labels in shots]
+    input_limits = glitch_limits([of_inputs for of_inputs, _ in ranges], INPUT_GLITCH)
+    label_limits = glitch_limits([pair for _, of_labels in ranges for pair in of_labels.T[:, :, None]], LABEL_GLITCH)
     input_moments, label_moments, extremes = [], [], []
-    for inputs, labels in shots:
+    for shot in shots:
+        inputs, labels = without_glitches(shot.inputs, input_limits), without_glitches(shot.labels, label_limits)
         input_moments.append(_moments(inputs))
         label_moments.append(_moments(labels.reshape(-1, 1)))
         extremes.append(_extremes(inputs))
@@ -73,4 +80,9 @@ def learn_scaling(shots: Iterable[Example]) -> Scaling:
         for index, lowest in enumerate(columns["lowest"])
     ]
     target_mean, target_deviation = _mean_and_deviation(label_moments)
-    return Scaling(channels=tuple(channels), target_mean=target_mean[0], target_deviation=target_deviation[0])
+    return Scaling(
+        channels=tuple(channels),
+        target_mean=target_mean[0],
+        target_deviation=target_deviation[0],
+        label_limits=(label_limits[0, 0], label_limits[1, 0]) if np.isfinite(label_limits).all() else None,
+    )

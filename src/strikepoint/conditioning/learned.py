@@ -1,5 +1,9 @@
 """What conditioning learns from shots, as a model folder stores it."""
 
+import numpy as np
+
+from strikepoint.conditioning.glitches import without_glitches
+from strikepoint.errors import notices
 from strikepoint.settings import Settings
 from strikepoint.tasks.task import Array
 
@@ -27,6 +31,14 @@ class Scaling(Settings):
     target_mean: float
     target_deviation: float
     """One mean and deviation serve all target channels, so that a profile keeps its shape."""
+    label_limits: tuple[float, float] | None = None
+    """A measured target beyond these is a glitch."""
+
+    def credible_labels(self, labels: Array, shot: int) -> Array:
+        credible = without_glitches(labels, np.array(self.label_limits or (-np.inf, np.inf)))
+        if count := np.isnan(credible).sum() - np.isnan(labels).sum():
+            notices.warning("Shot %s: left out %s of the target's values, as far beyond all others.", shot, count)
+        return credible
 
     def standardise_target(self, values: Array) -> Array:
         return (values - self.target_mean) / self.target_deviation

@@ -35,7 +35,7 @@ def trace(readings: Tensor, skipped: Tensor, state: State) -> tuple[Trace, State
     previous, unchanged_for, last_magnitude = state
     latest = Gaps(skipped).bridge(readings, previous)
     magnitude = latest.abs()
-    unchanged_for = Gaps(latest == delayed(latest, previous)).depth(unchanged_for)
+    unchanged_for = Gaps(readings == delayed(latest, previous)).depth(unchanged_for)
     last_magnitude = Gaps(latest == 0).bridge(magnitude, last_magnitude)
     state = newest(latest), newest(unchanged_for), newest(last_magnitude)
     return Trace(latest, magnitude, unchanged_for, last_magnitude), state
@@ -72,6 +72,16 @@ def _patience(steps: int | None) -> float:
     return torch.inf if steps is None else TOLERANCE * steps - 0.5
 
 
+def _largest_drop(habits: ChannelHabits) -> float:
+    # What rests at zero, as a beam does, may also be switched off at any time.
+    return torch.inf if habits.longest_zero is None else TOLERANCE * habits.largest_drop
+
+
+def _wild_distance(habits: ChannelHabits) -> float:
+    # A nearly constant channel may move by a share of its size without being broken.
+    return min((0.5 + WILD_BEYOND) * max(_width(habits), 0.1 * abs(habits.highest)), 1e38)
+
+
 def _width(habits: ChannelHabits) -> float:
     # A constant channel still has the width of its rounding.
     return max(habits.highest - habits.lowest, 1e-4 * abs(habits.highest), 1e-30)
@@ -100,12 +110,12 @@ class Sensors(nn.Module):
         limits = {
             "present": each(lambda _: -1),
             "unusual": each(lambda habits: (0.5 + UNUSUAL_BEYOND) * _width(habits)),
-            "wild": each(lambda habits: min((0.5 + WILD_BEYOND) * _width(habits), 1e38)),
+            "wild": each(_wild_distance),
             "untrained": each(lambda _: torch.inf, untrained=-1),
             "long_flat": each(lambda habits: _patience(habits.longest_flat)),
             "long_zero": each(lambda habits: _patience(habits.longest_zero)),
             "not_zero": each(lambda _: 0),
-            "fell_far": each(lambda habits: TOLERANCE * habits.largest_drop),
+            "fell_far": each(_largest_drop),
         }
         self.wild = constant(limits["wild"])
         self.limits = constant([limits[test] for test in _Findings._fields])

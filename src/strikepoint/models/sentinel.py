@@ -84,6 +84,8 @@ class Sentinel(CausalNetwork):
         self.doubt = nn.Sequential(nn.Linear(hidden + inputs, _DOUBT_WIDTH), nn.SiLU())
         self.spreads = nn.Linear(_DOUBT_WIDTH, targets + 1)
         self.spreads.bias.data -= 2
+        self.unease = nn.Buffer(torch.zeros(inputs, 1))
+        """How much the logarithm of the spread grows with each input's loss, beyond what was learnt."""
         self.ridge = nn.Linear(inputs, targets).requires_grad_(False)
         self.trust = 1.0
         """The network's share of the output; ridge has the rest."""
@@ -108,10 +110,13 @@ class Sentinel(CausalNetwork):
 
     def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
         past, state = self.history(inputs, state)
+        return self.estimate(past), state
+
+    def estimate(self, past: Past) -> Estimate:
         level, spread, linear, _ = self.read(past)
         if self.trust < 1:
             level = linear + self.trust * (level - linear)
-        return Estimate(from_row(level), from_row(spread)), state
+        return Estimate(from_row(level), from_row(spread))
 
     def read(self, past: Past) -> Reading:
         fresh = torch.exp(past.age * (-torch.exp(-3 * self.patience) / _FIRST_PATIENCE))
@@ -131,7 +136,8 @@ class Sentinel(CausalNetwork):
         direct = functional.linear(features, self.direct * (_SLOW * gates[1]))
         linear = self.ridge(latest)
 
-        doubt = self.spreads(self.doubt(torch.cat([hidden, stale], dim=-1).detach())).clamp(-7, 3).exp()
+        doubt = self.spreads(self.doubt(torch.cat([hidden, stale], dim=-1).detach()))
+        doubt = (doubt + stale @ self.unease).clamp(-7, 2).exp()
         relative, spread = torch.split(doubt, [1, doubt.shape[-1] - 1], dim=-1)
         if self.bumps:
             bumps = self.bumps(hidden, direct)

@@ -11,7 +11,6 @@ from strikepoint.report.figures import Comparison, shot_figure
 from strikepoint.report.tables import counted, describe_scores, score_tables
 from strikepoint.runtime.model import Model
 from strikepoint.runtime.predictor import run_shot
-from strikepoint.shots.alignment import align
 from strikepoint.shots.dataset import Dataset, open_dataset
 
 
@@ -33,9 +32,14 @@ def write_report(model: Model, dataset: str | Path | Dataset, evaluation: dict[s
     dataset, task = open_dataset(dataset), model.card.task
     pictures = []
     for number, rank in _shots_to_show(evaluation).items():
-        shot = align(dataset[number], task.rate, keep_even_clock=True)
+        shot = model.on_own_clock(dataset[number])
         predicted = run_shot(model.predictor, task.inputs_of(shot))
-        figure = shot_figure(Comparison(shot["time"].to_numpy(), task.labels_of(shot), predicted), task.target)
+        figure = shot_figure(
+            Comparison(
+                shot["time"].to_numpy(), model.card.scaling.credible_labels(task.labels_of(shot), number), predicted
+            ),
+            task.target,
+        )
         caption = ", ".join(filter(None, [f"Shot {number}", dataset.origin([number]), rank]))
         options = {"displaylogo": False, "responsive": True}
         pictures.append((caption, figure.to_html(options, include_plotlyjs=False, full_html=False)))

@@ -45,15 +45,17 @@ def shot_figure(shot: Comparison, target: Signal) -> go.Figure:
     if target.axis:
         place = _places(target.axis)[channel]
         where = f"{place} {target.axis.unit}" if isinstance(place, str) else f"{place:.4g} {target.axis.unit}"
-        titles = ["Measured", "Predicted", titles[1], escape(f"At {target.axis.name} {where}", quote=False)]
+        titles = ["Measured", "Predicted", titles[1], escape(f"At {target.axis.name} = {where}", quote=False)]
     figure = make_subplots(
         len(titles), 1, shared_xaxes=True, vertical_spacing=0.22 / len(titles), subplot_titles=titles
     )
     if target.axis:
         _add_maps(figure, shot, target, target.axis)
     _add_traces(figure, shot, channel, row=maps + 1, error_row=None if target.axis else 2)
-    for row in range(maps + 1, len(titles) + 1):
-        figure.update_yaxes(title_text=_label(target.name, target.unit), exponentformat="power", row=row)
+    figure.update_yaxes(exponentformat="power", nticks=6)
+    figure.update_yaxes(title_text=_label(target.name, target.unit), row=maps + 1)
+    if not target.axis:
+        figure.update_yaxes(title_text=_label("error", target.unit), row=2)
     figure.update_xaxes(title_text="Time (s)", row=len(titles))
     figure.update_annotations(x=0, xanchor="left", font_size=14)
     return figure.update_layout(

@@ -46,7 +46,7 @@ def describe_scores(evaluation: dict[str, Any]) -> str:
 
 
 def score_tables(evaluation: dict[str, Any]) -> list[Table]:
-    method, unit = evaluation["method"], evaluation["unit"] or "own unit"
+    method, unit = evaluation["method"], evaluation["unit"] or "unscaled"
     columns = _SCORE_HEADINGS | {
         "rmse_in_unit": with_unit("RMSE", unit),
         "mae_in_unit": with_unit("MAE", unit),

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING
 import xarray as xr
 
 from strikepoint.atomic import new_folder
-from strikepoint.errors import InputError, concerning
+from strikepoint.errors import InputError, concerning, notices
 from strikepoint.models.registry import EXPORTABLE
 from strikepoint.runtime.card import GRAPH, Card
 from strikepoint.runtime.prediction import as_dataset, report_inputs
 from strikepoint.runtime.predictor import Predictor, run_shot
 from strikepoint.runtime.stream import Stream
-from strikepoint.shots.alignment import align
-from strikepoint.shots.files import write_shot
+from strikepoint.shots.alignment import OWN_TIMES, align
+from strikepoint.shots.files import with_typed_names, write_shot
+from strikepoint.shots.signals import time_axis
 
 if TYPE_CHECKING:
     from torch import nn
@@ -59,6 +60,14 @@ class Model:
         """A new stream with its own state. Replaying a shot through it gives what `predict` gives."""
         return Stream(self.card.task, self.predictor)
 
+    def on_own_clock(self, shot: xr.Dataset) -> xr.Dataset:
+        """The shot as it is if it has an even clock at the model's rate, and aligned to one otherwise."""
+        rate = self.card.task.rate
+        aligned = align(with_typed_names(shot), rate, keep_even_clock=True)
+        if aligned.sizes["time"] != shot.sizes.get("time", aligned.sizes["time"]):
+            notices.warning("Aligned to the model's %g Hz. Slower signals than in training may pass for stuck.", rate)
+        return aligned
+
     def predict(self, shot: xr.Dataset) -> xr.Dataset:
         """The target with its band and status at each time of `shot`, from the inputs up to that time.
 
@@ -67,7 +76,7 @@ class Model:
         if not isinstance(shot, xr.Dataset):
             raise InputError(f"predict takes an xarray.Dataset, not a {type(shot).__name__}.")
         task = self.card.task
-        shot = align(shot, task.rate, keep_even_clock=True)
+        shot = self.on_own_clock(shot)
         readings = task.inputs_of(shot)
         output = run_shot(self.predictor, readings)
         report_inputs(self.card, shot, readings, output.health)
@@ -85,9 +94,11 @@ class Model:
 
         numbers = []
         with new_folder(Path(out)) as folder:
-            for shot in read_shots(sources, rate=self.card.task.rate, signals=signals):
+            for shot in read_shots(sources, rate=self.card.task.rate, signals=signals, show_progress=True):
                 numbers.append(int(shot.attrs["shot"]))
                 with concerning(shot.encoding.get("source", f"shot {numbers[-1]}")):
+                    if (times := shot.encoding.get(OWN_TIMES)) is not None:
+                        shot = shot.assign_coords(time=time_axis(times))
                     write_shot(self.predict(shot), folder / f"{numbers[-1]}.nc")
         return numbers
 

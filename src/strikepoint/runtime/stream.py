@@ -49,7 +49,7 @@ class Stream:
     def step(self, values: ArrayLike) -> Step:
         """Take one value per channel of `inputs`, in its unit, with NaN for a missing one."""
         try:
-            readings = np.asarray(values, np.float64)
+            readings = np.asanyarray(values, np.float64)
         except (TypeError, ValueError) as error:
             raise InputError(f"step takes numbers, with NaN for missing ({error}). Nothing was changed.") from error
         if readings.shape != self._shape:
@@ -57,6 +57,8 @@ class Stream:
                 f"step takes a 1-D array of {self._shape[0]} values in the order of stream.inputs, "
                 f"not one of shape {readings.shape}. Nothing was changed."
             )
+        if type(readings) is not np.ndarray:
+            readings = np.ma.filled(readings, np.nan)
         with np.errstate(over="ignore"):
             self._stepper.readings[:] = readings
         value, lower, upper, status, health = self._stepper.advance()

@@ -19,6 +19,8 @@ MOST_STEPS = 20_000_000
 MOST_VALUES = 1_000_000_000
 # IMAS marks an empty value with -9e40 and netCDF with 9.97e36, and no measurement comes near either.
 LARGEST_VALUE = 9e36
+OWN_TIMES = "own_times"
+"""The key of `encoding` that keeps an even clock which was moved onto the grid."""
 
 
 def require_possible_rate(rate: float) -> None:
@@ -56,7 +58,15 @@ def align(raw: xr.Dataset, rate: float = DEFAULT_RATE, *, keep_even_clock: bool 
         for axis in variable.dims[1:]:
             if (labels := raw.variables.get(axis)) is not None and labels.dims == (axis,):
                 coordinates[str(axis)] = xr.Variable(axis, labels.values, labels.attrs)
-    return xr.Dataset(variables, coordinates, raw.attrs)
+    shot = xr.Dataset(variables, coordinates, raw.attrs)
+    if (
+        not others
+        and len(times) == len(first.seconds)
+        and abs(times[0] - first.seconds[0]) * rate > 1e-3
+        and first.ticks_at(rate)
+    ):
+        shot.encoding[OWN_TIMES] = first.seconds
+    return shot
 
 
 def _held_marks(raw: xr.Dataset) -> dict[str, Flags]:

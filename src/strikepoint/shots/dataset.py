@@ -11,7 +11,7 @@ import xarray as xr
 from pydantic import Field
 
 from strikepoint.atomic import new_folder
-from strikepoint.errors import InputError, concerning
+from strikepoint.errors import InputError, concerning, notices
 from strikepoint.settings import Settings, read_versioned
 from strikepoint.shots.files import read_shot, write_shot
 from strikepoint.shots.signals import Signal
@@ -145,6 +145,10 @@ def _in_dataset_units(shot: xr.Dataset, signals: dict[str, Signal]) -> xr.Datase
     for name in map(str, list(shot.data_vars)):
         given = Signal.of(shot, name)
         known = signals.setdefault(name, given)
+        if bool(known.unit) != bool(given.unit):
+            notices.warning(
+                "Some shots state no unit for %s, and are taken to be in %s.", name, known.unit or given.unit
+            )
         if not known.unit and given.unit:
             known = signals[name] = known.model_copy(update={"unit": given.unit})
         variable = shot.variables[name]

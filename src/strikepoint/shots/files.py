@@ -35,6 +35,15 @@ def _escape(name: str, listed: bool) -> str:
     return escaped if escaped[0].isalnum() else f"_{escaped}"
 
 
+def with_typed_names(shot: xr.Dataset) -> xr.Dataset:
+    """Undo the escapes of `write_shot`, also for a file that xarray opened directly."""
+    if _ESCAPED not in shot.attrs:
+        return shot
+    shot = _renamed(shot, lambda name: unquote(name.removeprefix("_")))
+    del shot.attrs[_ESCAPED]
+    return shot
+
+
 def write_shot(shot: xr.Dataset, path: Path) -> None:
     listed = {str(name) for name in shot.coords if name not in shot.dims}
     if any(_needs_escape(name, name in listed) for name in map(str, (*shot.variables, *shot.dims))):
@@ -72,8 +81,7 @@ def open_groups(path: Path) -> Iterator[dict[str, xr.Dataset]]:
             groups = xr.open_groups(path, engine="netcdf4", decode_times=False, decode_timedelta=False)
         for group in groups.values():
             stack.enter_context(group)
-        if groups["/"].attrs.pop(_ESCAPED, False):
-            groups["/"] = _renamed(groups["/"], lambda name: unquote(name.removeprefix("_")))
+        groups["/"] = with_typed_names(groups["/"])
         yield groups
 
 

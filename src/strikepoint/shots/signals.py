@@ -72,7 +72,9 @@ class Axis(Settings):
         """Move `values` [time, given channels] onto this axis: names are matched, positions interpolated."""
         if self.labels is None or given.labels is None or self.labels == given.labels:
             if given.size != self.size:
-                raise InputError(f"it has {given.size} channels, not {self.size}. Label them to match them up.")
+                raise InputError(
+                    f"its number of channels is {given.size}, not {self.size}. Label them with a coordinate."
+                )
             return values
         if isinstance(self.labels[0], str) or isinstance(given.labels[0], str):
             columns = {key: column for column, key in enumerate(_numbered(given.labels))}

@@ -29,12 +29,13 @@ def read_shots(
     rate: float = DEFAULT_RATE,
     signals: str | Path | None = None,
     events: str | Path | None = None,
+    show_progress: bool = False,
 ) -> Iterator[xr.Dataset]:
     """Read the shots of files, zarr stores, folders and datasets one by one, aligned at `rate`.
 
     Each has its number in `attrs["shot"]` and its file in `encoding["source"]`.
     """
-    return _Reading(sources, rate, signals, events).shots(show_progress=False)
+    return _Reading(sources, rate, signals, events).shots(show_progress)
 
 
 def import_shots(
@@ -75,7 +76,7 @@ class _Reading:
             for number in contents[path]:
                 holders.setdefault(number, []).append(path)
 
-        for path in files("Importing"):
+        for path in files("Reading shots"):
             for number in [number for number in contents[path] if holders[number][0] == path]:
                 parts = {}
                 for holder in holders[number]:

@@ -15,7 +15,6 @@ from strikepoint.progress import track
 from strikepoint.runtime.model import Model, open_model
 from strikepoint.runtime.prediction import report_inputs
 from strikepoint.runtime.predictor import run_shot
-from strikepoint.shots.alignment import align
 from strikepoint.shots.dataset import Dataset, open_dataset
 from strikepoint.studies.coverage import HIGH_ABOVE, Coverage
 from strikepoint.studies.scoring import DATA_RANGE, Protocol, ShotTallies, Tally, score_shot
@@ -32,6 +31,12 @@ def unseen_shots(model: Model, dataset: Dataset) -> list[int]:
         raise InputError(
             f"{dataset.path} has only shots that {model.path} was trained or validated on, by their numbers or "
             "contents. Evaluate on other shots, or train with a --split that keeps some for testing."
+        )
+    if namesakes := [n for n in labelled if n in seen and dataset.records[n].fingerprint not in copies]:
+        notices.warning(
+            "Not scored, as the model has seen other data under the same shot numbers: %s. "
+            "If these are new shots, import them under new numbers.",
+            listing(namesakes),
         )
     return shots
 
@@ -56,8 +61,8 @@ def evaluate(
     for number in track(shots, "Scoring shots"):
         stored = dataset[number]
         with concerning(dataset.file(number)):
-            shot = align(stored, task.rate, keep_even_clock=True)
-            readings, measured = task.inputs_of(shot), task.labels_of(shot)
+            shot = model.on_own_clock(stored)
+            readings, measured = task.inputs_of(shot), card.scaling.credible_labels(task.labels_of(shot), number)
         labels = card.scaling.standardise_target(measured)
         if np.isnan(labels).all():
             continue

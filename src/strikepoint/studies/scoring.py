@@ -70,7 +70,11 @@ def score_shot(network: nn.Module, inputs: Tensor, live: Array, labels: Array, p
         whole = network.passes(windows).cpu().numpy()
         if (held := steps % network.refresh > 0).any():
             newest[held] = network.newest_at(inputs, torch.from_numpy(steps[held])).cpu().numpy()
-    rows = window_scores(protocol.windows(labels).swapaxes(1, 2), whole.swapaxes(1, 2), DATA_RANGE)
+    truth, shares = protocol.windows(labels), np.ones(len(whole))
+    if rest := len(labels) % protocol.window:
+        # The last window ends with the shot, and its steps that the one before has scored do not count again.
+        truth[-1, :-rest], shares[-1] = np.nan, rest / protocol.window
+    rows = window_scores(truth.swapaxes(1, 2), whole.swapaxes(1, 2), DATA_RANGE)
     newest_row = window_scores(labels[steps].T[None], newest.T[None], DATA_RANGE)
     count = np.isfinite(labels[steps]).sum()
-    return ShotTallies(Tally(rows, np.ones(len(rows))), Tally(newest_row, np.array([count], float)))
+    return ShotTallies(Tally(rows, shares), Tally(newest_row, np.array([count], float)))

@@ -51,6 +51,8 @@ def choose_task(dataset: Dataset, kind: str, target: str | None, inputs: Sequenc
     if target is None and DEFAULT_TARGET not in dataset.signals:
         raise InputError(f"say which signal to reconstruct with --target: {listing(dataset.signals)}.")
     wanted = _find(dataset, target or DEFAULT_TARGET, "--target")
+    if wanted.name == "status":
+        raise InputError("predictions have a 'status' of their own. Rename the target with `import --signals`.")
     if inputs is None:
         chosen = _default_inputs(dataset, wanted)
     else:
@@ -68,7 +70,7 @@ def _find(dataset: Dataset, name: str, option: str) -> Signal:
     if name in dataset.signals:
         return dataset.signals[name]
     folded = {known.lower(): known for known in dataset.signals}
-    close = [folded[match] for match in get_close_matches(name.lower(), folded, n=1)]
+    close = [folded[match] for match in get_close_matches(name.lower().partition(" [")[0], folded, n=1)]
     hint = f"Did you mean '{close[0]}'? " if close else ""
     raise InputError(f"there is no signal '{name}'. {hint}Give {option} from: {listing(dataset.signals)}.")
 

@@ -51,17 +51,26 @@ class ShotStore:
         return len(self._labelled)
 
     @property
+    def steps(self) -> int:
+        return self._starts[-1]
+
+    @property
+    def labelled_shots(self) -> list[int]:
+        return [shot for shot, steps in enumerate(self._labelled) if len(steps)]
+
+    @property
     def label_count(self) -> int:
         """How many steps have a label."""
         return sum(len(steps) for steps in self._labelled)
 
     def append(self, example: Example) -> None:
-        self._labelled.append(np.flatnonzero(np.isfinite(example.labels).any(axis=1)).astype(np.int32))
+        self._labelled.append(np.empty(0, np.int32))
         self._starts.append(self._starts[-1] + len(example.inputs))
         self[len(self) - 1] = example
 
     def __setitem__(self, shot: int, example: Example) -> None:
-        """Replace a shot's values by as many others, with labels at the same steps."""
+        """Replace a shot's values by as many others."""
+        self._labelled[shot] = np.flatnonzero(np.isfinite(example.labels).any(axis=1)).astype(np.int32)
         for table, values in zip(self._tables, example, strict=True):
             table.write(self._starts[shot], values)
 
@@ -103,7 +112,7 @@ class ShotStore:
         self, generator: np.random.Generator, count: int, most_shots: int
     ) -> Iterator[tuple[int, NDArray[np.int32]]]:
         """About `count` labelled steps, all equally likely, from no more than `most_shots` shots."""
-        shots = generator.permutation([shot for shot, steps in enumerate(self._labelled) if len(steps)])[:most_shots]
+        shots = generator.permutation(self.labelled_shots)[:most_shots]
         total = sum(len(self._labelled[shot]) for shot in shots)
         for shot in shots.tolist():
             steps = self._labelled[shot]

@@ -12,38 +12,43 @@ from strikepoint.models.registry import EXPORTABLE
 from strikepoint.runtime.card import GRAPH
 from strikepoint.runtime.graph import GraphPredictor
 from strikepoint.runtime.model import Model, open_model
+from strikepoint.runtime.pipeline import Pipeline, load_networks
 from strikepoint.runtime.predictor import run_shot
 from strikepoint.tasks.task import Array
 
-# The two back ends add up in different orders, which float32 shows at about a tenth of this.
+# The two back ends add up in different orders, which float32 shows at about a hundredth of this.
 TOLERANCE = 1e-4
 _TRIAL_STEPS = 400
 
 
 def _trial_shot(scaling: Scaling, generator: np.random.Generator) -> Array:
-    """Wandering readings, with one fault after another on some channels."""
+    """Wandering readings, with some channels dead, stuck, zero and infinite in turn."""
     means, deviations = np.array(
         [(habits.mean, habits.deviation) if habits else (0, 1) for habits in scaling.channels]
     ).T
     wander = 0.02 * generator.standard_normal((_TRIAL_STEPS, len(means))).cumsum(axis=0)
     readings: Array = (means + deviations * wander).astype(np.float32)
     stretches = np.array_split(readings, 6)[1:]
-    for stretch, fault in zip(stretches, (np.nan, "stuck", 0, np.inf), strict=False):
+    for stretch, fault in zip(stretches, (np.nan, None, 0.0, np.inf), strict=False):
         failing = generator.permutation(len(means))[: 1 + len(means) // 10]
-        stretch[:, failing] = stretch[0, failing] if fault == "stuck" else fault
+        stretch[:, failing] = stretch[0, failing] if fault is None else fault
     return readings
 
 
 def graph_difference(model: Model, graph: Path) -> float:
-    """How far the graph is from the PyTorch model over two trial shots: standardised, or relative above 1."""
+    """How far the graph is from the PyTorch model over two trial shots: standardised, and relative above 1."""
     scaling, predictor, largest = model.card.scaling, GraphPredictor(graph), 0.0
+    # On the processor, as a GPU may round products more coarsely.
+    reference = Pipeline(model.card, load_networks(model.card, model.path)[model.card.design.name])
     for seed in range(2):
         readings = _trial_shot(scaling, np.random.default_rng(seed))
-        ours, theirs = run_shot(model.pipeline, readings), run_shot(predictor, readings)
+        ours, theirs = run_shot(reference, readings), run_shot(predictor, readings)
         if not all(np.array_equal(*pair) for pair in zip(ours[3:], theirs[3:], strict=True)):
             return np.inf
-        size = np.maximum(scaling.target_deviation, np.abs(ours[:3]))
-        largest = np.max(np.abs(np.subtract(ours[:3], theirs[:3])) / size, initial=largest)
+        values = np.array(ours[:3])
+        beyond_rounding = np.abs(values - theirs[:3]) - np.spacing(np.abs(values))
+        size = np.maximum(scaling.target_deviation, np.abs(values - scaling.target_mean))
+        largest = np.max(beyond_rounding / size, initial=largest)
     return float(largest)
 
 

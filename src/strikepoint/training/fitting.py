@@ -1,5 +1,6 @@
 """Running a `Learner` on whatever hardware there is, with progress and a checkpoint to resume from."""
 
+import signal
 import time
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,7 @@ def fit(learner: Learner, checkpoint: Path) -> None:
     """Train, going on from `checkpoint` if it exists, and leave the best weights in the network."""
     if resuming := checkpoint.exists():
         notices.warning("Resuming the interrupted training in %s", checkpoint.parent)
+    on_interrupt = signal.getsignal(signal.SIGINT)
     on_gpu = torch.cuda.is_available()
     with quietly("lightning.pytorch", "lightning.fabric"), progress_bar(TextColumn("{task.fields[state]}")) as bar:
         trainer = lightning.Trainer(
@@ -67,7 +69,15 @@ def fit(learner: Learner, checkpoint: Path) -> None:
             enable_progress_bar=False,
             enable_model_summary=False,
         )
-        trainer.fit(learner, ckpt_path=checkpoint if resuming else None, weights_only=True)
+        try:
+            trainer.fit(learner, ckpt_path=checkpoint if resuming else None, weights_only=True)
+        except SystemExit as error:
+            # Lightning answers Ctrl-C by ending the process, which would also end a notebook's.
+            if not isinstance(stopped := error.__context__, KeyboardInterrupt):
+                raise
+            signal.signal(signal.SIGINT, on_interrupt)
+            notices.warning("Interrupted. The same command goes on from the last checkpoint.")
+            raise stopped from None
     if not learner.best_weights:
         raise InputError("training diverged: no validation loss was finite. Lower it with --set learning_rate=...")
     learner.network.load_state_dict(learner.best_weights)

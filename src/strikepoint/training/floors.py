@@ -1,6 +1,6 @@
 """`ridge` and `mean` in closed form, from sums over shots."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,15 @@ Matrix = NDArray[np.float64]
 PENALTIES = np.logspace(-8, 3, 23)
 """Per labelled step, on standardised inputs."""
 FOLDS = 8
+_MOST_SUMS = 30_000_000
+
+
+class _Sums(NamedTuple):
+    """Of one group of targets, by fold: inputs times inputs, and inputs times labels."""
+
+    members: NDArray[np.intp]
+    products: Matrix
+    crosses: Matrix
 
 
 class Floors(NamedTuple):
@@ -63,37 +72,49 @@ def _network(coefficients: Matrix) -> Linear:
     return network
 
 
+def _folded(training: ShotStore, validation: ShotStore) -> Iterator[tuple[int, Example]]:
+    """Each shot with its fold. The validation shots are the last, and are never fitted on."""
+    yield from ((index % FOLDS, example) for index, example in enumerate(training))
+    yield from ((FOLDS, example) for example in validation)
+
+
+def _sums(shots: Iterable[tuple[int, Example]], groups: list[NDArray[np.intp]], size: int) -> Iterator[_Sums]:
+    products = np.zeros((len(groups), FOLDS + 1, size, size))
+    crosses = [np.zeros((FOLDS + 1, size, len(members))) for members in groups]
+    for fold, example in shots:
+        design, known = _design_matrix(example), np.isfinite(example.labels)
+        used = known.any(axis=1)
+        design, known, labels = design[used], known[used], np.nan_to_num(example.labels[used])
+        product, cross = design.T @ design, design.T @ labels
+        for index, members in enumerate(groups):
+            # Taking a group's gaps away is much less work than adding up the rest.
+            gaps = design[~known[:, members[0]]]
+            products[index, fold] += product - gaps.T @ gaps if len(gaps) < len(design) else 0
+            crosses[index][fold] += cross[:, members]
+    return map(_Sums, groups, products, crosses)
+
+
 def fit_floors(training: ShotStore, validation: ShotStore) -> Floors:
     """Fit on the training shots, with the penalty that does best on whole shots left out of the fit.
 
     Those are each fold of the training shots in turn, and the validation shots.
     """
-    groups = _groups_with_equal_gaps((shot for store in (training, validation) for shot in store), training.targets)
-    folds, size = min(FOLDS, len(training)), training.inputs + 1
-    products = np.zeros((len(groups), folds + 1, size, size))
-    crosses = np.zeros((folds + 1, size, training.targets))
-    for store in (training, validation):
-        for index, example in enumerate(store):
-            fold = index % folds if store is training else folds
-            design = _design_matrix(example)
-            crosses[fold] += design.T @ np.nan_to_num(example.labels)
-            for sums, members in zip(products, groups, strict=True):
-                rows = design[np.isfinite(example.labels[:, members[0]])]
-                sums[fold] += rows.T @ rows
-
+    groups = _groups_with_equal_gaps((shot for _, shot in _folded(training, validation)), training.targets)
+    size = training.inputs + 1
+    at_once = max(1, _MOST_SUMS // ((FOLDS + 1) * size**2))
     errors = np.zeros(len(PENALTIES))
     fits = np.zeros((len(PENALTIES), size, training.targets))
     means = np.zeros((size, training.targets))
-    for sums, members in zip(products, groups, strict=True):
-        cross = crosses[:, :, members]
-        all_products, all_crosses = sums[:folds].sum(axis=0), cross[:folds].sum(axis=0)
-        fits[:, :, members] = _solve(all_products, all_crosses, PENALTIES)
-        means[0, members] = all_crosses[0] / max(all_products[0, 0], 1)
-        for fold in range(folds + 1):
-            fit = fits[:, :, members]
-            if fold < folds:
-                fit = _solve(all_products - sums[fold], all_crosses - cross[fold], PENALTIES)
-            # The squared error, less the labels' own squares, which no penalty changes.
-            errors += (fit * (sums[fold] @ fit - 2 * cross[fold])).sum(axis=(1, 2))
+    for start in range(0, len(groups), at_once):
+        for members, products, crosses in _sums(_folded(training, validation), groups[start : start + at_once], size):
+            all_products, all_crosses = products[:FOLDS].sum(axis=0), crosses[:FOLDS].sum(axis=0)
+            fits[:, :, members] = whole = _solve(all_products, all_crosses, PENALTIES)
+            means[0, members] = all_crosses[0] / max(all_products[0, 0], 1)
+            for fold in np.flatnonzero(products[:, 0, 0]):
+                fit = whole
+                if fold < FOLDS:
+                    fit = _solve(all_products - products[fold], all_crosses - crosses[fold], PENALTIES)
+                # The squared error, less the labels' own squares, which no penalty changes.
+                errors += (fit * (products[fold] @ fit - 2 * crosses[fold])).sum(axis=(1, 2))
     best = int(errors.argmin())
     return Floors(_network(fits[best]), _network(means), float(PENALTIES[best]))

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import torch
+from onnxscript import optimizer
 from torch import Tensor, nn
 
 from strikepoint.conditioning.constants import constant
@@ -51,13 +52,24 @@ def _metadata(card: Card) -> dict[str, object]:
 
 
 def write_graph(card: Card, network: nn.Module, path: Path) -> None:
-    step = _OneStep(Pipeline(card, network)).cpu().eval()
+    step = _OneStep(Pipeline(card, network).cpu()).eval()
     example = torch.zeros(1, len(card.task.channels)), torch.zeros_like(step.start)
     with quietly("torch.onnx", "onnxscript", "onnx_ir"), torch.no_grad():
         program = torch.onnx.export(
-            step, example, input_names=INPUTS, output_names=OUTPUTS, opset_version=OPSET, dynamo=True, verbose=False
+            step,
+            example,
+            input_names=INPUTS,
+            output_names=OUTPUTS,
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+            optimize=False,
         )
-    assert program is not None
+        assert program is not None
+        # The exporter's own optimiser takes any constant below 1e-8 for zero, which a target in small units has.
+        optimizer.inline(program.model)
+        optimizer.fold_constants(program.model, input_size_limit=2**30, output_size_limit=2**30)
+        optimizer.remove_unused_nodes(program.model)
     # The exporter notes each node's stack trace, with paths that say nothing to a reader elsewhere.
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()

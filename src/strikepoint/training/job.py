@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from strikepoint.atomic import new_folder
+from strikepoint.errors import notices
 from strikepoint.models.registry import EXPORTABLE, FLOORS, Design
 from strikepoint.models.windowed import as_causal
 from strikepoint.runtime.card import GRAPH, Card, TrainingRecord
@@ -17,11 +18,12 @@ from strikepoint.shots.splits import Split
 from strikepoint.tasks.task import Task
 from strikepoint.training.budget import Budget
 from strikepoint.training.floors import fit_floors
-from strikepoint.training.graphs import write_graph
 from strikepoint.training.lessons import lesson_for
 from strikepoint.training.preparation import Prepared, prepare
 from strikepoint.training.resuming import checkpoint_for
 from strikepoint.training.validation import Validation
+
+_COPY_ERROR = 1e-8
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Job:
                 save_networks(networks, folder)
                 card.write(folder)
                 if self.design.name in EXPORTABLE:
+                    from strikepoint.training.graphs import write_graph
+
                     write_graph(card, networks[self.design.name], folder / GRAPH)
 
     def _learn(self, data: Prepared, checkpoint: Path) -> tuple[Card, dict[str, nn.Module]]:
@@ -72,6 +76,8 @@ class Job:
             fit(learner, checkpoint)
             lesson.conclude(validation)
             steps, history = learner.steps_done, learner.history
+        if Validation(data.validation, floors.ridge, recipe).score().mse < _COPY_ERROR:
+            notices.warning("Ridge regression is all but exact. Is the target constant, or an input a copy of it?")
         score, band = validation.score(), validation.band()
         record = TrainingRecord(
             release=version("strikepoint"),

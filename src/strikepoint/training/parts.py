@@ -31,7 +31,7 @@ def choose_split(dataset: Dataset, target: str, split: Sequence[float] | str | P
             notices.warning("Not trained on, as %s does not list them: shots %s", split, listing(unlisted))
         chosen = {part: tuple(n for n in usable if parts.get(n) == part) for part in Split.model_fields}
         if not chosen["train"] or not chosen["validation"]:
-            raise InputError(f"it leaves too few shots. Mark at least one of {dataset.path} train, and one val.")
+            raise InputError(f"it lists too few shots of {dataset.path}. Mark at least one as train and one as val.")
         return Split(**chosen)
 
 

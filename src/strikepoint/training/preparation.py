@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from strikepoint.conditioning.habits import learn_scaling
@@ -40,22 +41,38 @@ def prepare(dataset: Dataset, task: Task, split: Split) -> Iterator[Prepared]:
             with concerning(dataset.file(number)):
                 example = Example(task.inputs_of(shot), task.labels_of(shot))
             (training if number in split.train else validation).append(example)
-        if not training.label_count or not validation.label_count:
-            raise InputError(
-                f"{dataset.path}: '{task.target.name}' is never measured in the training or in the validation "
-                "shots. Choose another --target or --split."
-            )
         scaling = learn_scaling(training)
-        empty = [name for name, habits in zip(task.channels, scaling.channels, strict=True) if habits is None]
-        if empty == task.channels:
-            raise InputError(f"{dataset.path}: no input has a value in the training shots. Name other --inputs.")
-        if empty:
-            notices.warning("Ignored, as no training shot has a value of them: %s", listing(empty))
         sensors = Sensors(scaling)
-        for store in (training, validation):
+        for store, numbers in [(training, split.train), (validation, split.validation)]:
             for index, (readings, labels) in enumerate(store):
-                inputs = sensors.whole_shot(torch.from_numpy(readings)).numpy()
                 if store is training:
                     raw.append(Example(readings, labels[:, :0]))
-                store[index] = Example(inputs, scaling.standardise_target(labels))
+                    _report_glitches(numbers[index], readings, task, scaling)
+                labels = scaling.standardise_target(scaling.credible_labels(labels, numbers[index]))
+                store[index] = Example(sensors.whole_shot(torch.from_numpy(readings)).numpy(), labels)
+        with concerning(dataset.path):
+            if not training.label_count or not validation.label_count:
+                raise InputError(
+                    f"'{task.target.name}' is never measured in the training or in the validation shots. "
+                    "Choose another --target or --split."
+                )
+            _report_habits(task, scaling)
         yield Prepared(scaling, training, validation, sensors, raw)
+
+
+def _report_glitches(shot: int, readings: np.ndarray, task: Task, scaling: Scaling) -> None:
+    extremes = zip(task.channels, scaling.channels, np.fmin.reduce(readings), np.fmax.reduce(readings), strict=True)
+    if names := [
+        name for name, habits, low, high in extremes if habits and (low < habits.lowest or high > habits.highest)
+    ]:
+        notices.warning("Shot %s has values far beyond all others, taken as missing: %s", shot, listing(names))
+
+
+def _report_habits(task: Task, scaling: Scaling) -> None:
+    channels = dict(zip(task.channels, scaling.channels, strict=True))
+    if not any(habits and habits.highest > habits.lowest for habits in scaling.channels):
+        raise InputError("no input has values that vary in the training shots. Name other --inputs.")
+    if empty := [name for name, habits in channels.items() if habits is None]:
+        notices.warning("Ignored, as no training shot has a value of them: %s", listing(empty))
+    if resting := [name for name, habits in channels.items() if habits and habits.longest_flat is None]:
+        notices.warning("Never taken as stuck, as they are flat for much of a training shot: %s", listing(resting))

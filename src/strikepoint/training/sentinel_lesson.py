@@ -18,6 +18,7 @@ from strikepoint.training.floors import Floors
 from strikepoint.training.losses import mean_where, spectral_error
 from strikepoint.training.perturbation import perturb
 from strikepoint.training.preparation import Prepared
+from strikepoint.training.sentinel_caution import settle_trust, settle_unease
 from strikepoint.training.validation import Validation
 
 # A pool of examples is bounded in all three, whatever the dataset's size.
@@ -26,8 +27,6 @@ POOL_PASSES = 6
 # Errors count less where the network expects large ones, as in ELMs and faults, but no step counts without bound.
 _SPREAD_POWER, _SPREAD_FLOOR, _USUAL_SPREAD = 1.3, 0.05, 0.2
 _SPREAD_WEIGHT = 0.01
-# Trust in the network grows between these factors of gain over ridge, compounded over the validation shots.
-_CONVINCING = (2, 8)
 
 
 class SentinelLesson:
@@ -95,10 +94,5 @@ class SentinelLesson:
         return loss
 
     def conclude(self, validation: Validation) -> None:
-        """Lean on ridge unless the validation shots show the network to be better: one shot can be luck."""
-        errors = []
-        for trust in (0.0, 1.0):
-            self.network.trust = trust
-            errors.append(max(validation.score().mse, 1e-30))
-        evidence = len(validation.shots) * np.log(errors[0] / errors[1])
-        self.network.trust = float(np.interp(evidence, np.log(_CONVINCING), (0, 1)))
+        settle_trust(self.network, validation)
+        settle_unease(self.network, validation)

@@ -27,11 +27,15 @@ class Score(NamedTuple):
 class Validation:
     def __init__(self, shots: ShotStore, network: CausalNetwork, recipe: Recipe) -> None:
         self.shots, self.network, self.recipe = shots, network, recipe
+        labelled = shots.labelled_shots
+        count = np.clip(_MOST_VALUES * len(shots) // (shots.steps * (shots.inputs + shots.targets)), 1, len(labelled))
+        self.sampled = [labelled[index * len(labelled) // count] for index in range(count)]
+        """The shots that a causal network is run over: all, or an even choice of very many."""
 
     @property
     def calibration_cost(self) -> float:
         """The time that the work after training takes, in calls of `score`."""
-        return 1 + CALIBRATION_PASSES_PER_WINDOW if isinstance(self.network, Windowed) else 6
+        return 1 + CALIBRATION_PASSES_PER_WINDOW if isinstance(self.network, Windowed) else 8
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(next(self.network.parameters()).device)
@@ -39,14 +43,10 @@ class Validation:
     def _evenly_placed(self, count: int) -> list[tuple[int, int]]:
         return self.shots.labelled_steps((np.arange(count) + 0.5) / count)
 
-    def whole_shots(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Level, spread and labels of the shots end to end, as a batch of one."""
-        pieces, values = [], 0
-        for inputs, labels in self.shots:
-            pieces.append((*self.network.over_shot(self._tensor(inputs)), self._tensor(labels)))
-            values += (inputs.size + labels.size) * bool(np.isfinite(labels).any())
-            if values > _MOST_VALUES:
-                break
+    def _whole_shots(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Level, spread and labels of the sampled shots end to end, as a batch of one."""
+        examples = (map(self._tensor, self.shots[shot]) for shot in self.sampled)
+        pieces = [(*self.network.over_shot(inputs), labels) for inputs, labels in examples]
         level, spread, truth = (torch.cat(field)[None] for field in zip(*pieces, strict=True))
         return level, spread, truth
 
@@ -59,7 +59,7 @@ class Validation:
             inputs, labels = map(self._tensor, self.shots.cut(stops, self.recipe.window))
             level = self.network.passes(inputs)
         else:
-            level, _, labels = self.whole_shots()
+            level, _, labels = self._whole_shots()
         return Score(float(objective(level, labels, self.recipe, 1.0)), float(squared_error(level, labels)))
 
     @torch.no_grad()
@@ -75,5 +75,5 @@ class Validation:
             level = self.network.passes(inputs, slice(-1, None)).expand_as(labels)
             spread = torch.ones_like(level)
         else:
-            level, spread, labels = self.whole_shots()
-        return calibrate_band(level.cpu().numpy(), spread.cpu().numpy(), labels.cpu().numpy(), len(self.shots))
+            level, spread, labels = self._whole_shots()
+        return calibrate_band(level.cpu().numpy(), spread.cpu().numpy(), labels.cpu().numpy(), len(self.sampled))

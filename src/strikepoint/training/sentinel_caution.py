@@ -1,0 +1,47 @@
+"""What a trained `sentinel` takes from the validation shots: how far to trust itself, and what a lost input costs."""
+
+import numpy as np
+import torch
+
+from strikepoint.conditioning.band import COVERAGE
+from strikepoint.conditioning.history import NEVER_SEEN, Past
+from strikepoint.models.sentinel import Sentinel
+from strikepoint.training.validation import Validation
+
+# Trust in the network grows between these factors of gain over ridge, compounded over the validation shots.
+_CONVINCING = (2, 8)
+_TRIAL_STEPS, _TRIAL_SHOTS = 1500, 16
+# Steps times inputs, since each input is lost in turn.
+_MOST_TRIALS = 60_000
+
+
+def settle_trust(network: Sentinel, validation: Validation) -> None:
+    """Lean on ridge unless the validation shots show the network to be better: one shot can be luck."""
+    errors = []
+    for trust in (0.0, 1.0):
+        network.trust = trust
+        errors.append(max(validation.score().mse, 1e-30))
+    evidence = len(validation.sampled) * np.log(errors[0] / errors[1])
+    network.trust = float(np.interp(evidence, np.log(_CONVINCING), (0, 1)))
+
+
+@torch.no_grad()
+def settle_unease(network: Sentinel, validation: Validation) -> None:
+    """Widen the spread for each input whose loss raises the error more than the network expects."""
+    shots, device = validation.shots, network.unease.device
+    count = min(_TRIAL_STEPS, max(100, _MOST_TRIALS // shots.inputs))
+    pieces = []
+    for shot, steps in shots.random_steps_by_shot(np.random.default_rng(0), count, _TRIAL_SHOTS):
+        inputs, measured = (torch.from_numpy(part).to(device) for part in shots[shot])
+        past, _ = network.history(inputs[None], network.initial_state(1))
+        pieces.append([field[:, steps] for field in (*past, measured[None])])
+    values, age, labels = (torch.cat(field, dim=1) for field in zip(*pieces, strict=True))
+
+    def reach(age: torch.Tensor) -> float:
+        level, spread, _ = network.estimate(Past(values, age))
+        assert spread is not None
+        return max(float(np.nanquantile(((level - labels).abs() / spread).cpu().numpy(), COVERAGE)), 1e-6)
+
+    channels = torch.arange(shots.inputs, device=device)
+    reaches = torch.tensor([reach(age.masked_fill(channels == lost, NEVER_SEEN)) for lost in channels])
+    network.unease[:, 0] = (reaches / reach(age)).log().clamp(min=0)
