@@ -1,11 +1,12 @@
 """The 90% band: calibrated by predicted level, since errors grow with the flux."""
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.learned import BandWidths
-from strikepoint.conditioning.scans import as_row, from_row
+from strikepoint.conditioning.scans import affine, as_row, from_row
 from strikepoint.tasks.task import Array
 
 COVERAGE = 0.9
@@ -14,7 +15,7 @@ _BIN_EDGES = (0.2, 0.4, 0.6, 0.75, 0.85, 0.92, 0.97, 0.99, 1.0)
 _FEWEST_IN_BIN = 100
 # Levels closer than this are as one, or the slope between them would be too steep for float32.
 _FINEST_LEVEL = 0.01
-_NARROWEST = 1e-4
+_NARROWEST = 1e-3
 
 
 def calibrate_band(level: Array, spread: Array, labels: Array, shots: int) -> BandWidths:
@@ -22,7 +23,7 @@ def calibrate_band(level: Array, spread: Array, labels: Array, shots: int) -> Ba
     # A few shots understate how much shots differ, the more so as they also chose the weights.
     quantile = COVERAGE + 0.05 / (shots + 1)
     known = np.isfinite(labels)
-    level, errors = level[known], (np.abs(labels - level) / spread)[known]
+    level, errors = level[known], (np.abs(labels - level) / np.maximum(spread, 1e-9))[known]
     ranks = np.round(level / _FINEST_LEVEL)
     levels, reaches, left = [], [], np.ones(len(level), bool)
     for edge in np.quantile(ranks, _BIN_EDGES, method="lower"):
@@ -45,10 +46,8 @@ class Band(nn.Module):
         bends = np.diff(np.diff(reaches) / np.diff(levels), prepend=0, append=0)
         self.levels = constant(levels[:, None])
         self.bends = constant(bends[None])
-        self.base, self.highest = float(reaches[0]), float(levels[-1])
+        self.base = constant([reaches[0] - bends @ levels])
 
     def forward(self, level: Tensor) -> Tensor:
         """The reach for each unit of spread."""
-        # Past the last level the hinges cancel, and clamping keeps that exact for any level.
-        hinges = (as_row(level.clamp(max=self.highest)) - self.levels).relu()
-        return from_row(self.bends @ hinges) + self.base
+        return from_row(affine(self.bends, torch.maximum(as_row(level), self.levels), self.base))

@@ -27,6 +27,11 @@ def from_row(rows: Tensor) -> Tensor:
     return rows if rows.ndim == 2 else rows[:, :, 0]
 
 
+def affine(left: Tensor, right: Tensor, added: Tensor) -> Tensor:
+    """left @ right + added, which for a lone step is one operation."""
+    return torch.addmm(added, left, right) if left.ndim == right.ndim == 2 else left @ right + added
+
+
 def newest(chunk: Tensor) -> Tensor:
     return chunk if _is_one_step(chunk) else chunk[:, -1:].clone()
 

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from strikepoint.conditioning.constants import constant
+from strikepoint.conditioning.scans import affine
 
 # The axis runs from -1 to 1.
 _FIRST_SLOPE = 14.0
@@ -40,14 +41,13 @@ class Bumps(nn.Module):
         shares = (torch.arange(self.count) + 0.5) / self.count
         self.centres[:, 0] = self.axis[torch.searchsorted(area, shares * area[-1])]
 
-    def forward(self, hidden: Tensor, shared: Tensor) -> Tensor:
+    def forward(self, hidden: Tensor, shared: Tensor, background: Tensor) -> Tensor:
         """[..., 1, positions], from rows of the hidden layer and of the shared log height and shift."""
-        shapes = functional.linear(hidden, self.from_own @ self.own.weight, self.from_own @ self.own.bias)
-        shapes = (shapes + functional.linear(shared, self.from_shared)).mT
+        own = functional.linear(hidden, self.from_own @ self.own.weight, self.from_own @ self.own.bias)
+        shapes = affine(shared, self.from_shared.T, own).mT
         logarithms, shift = torch.split(shapes, [3 * self.count, 2 * self.count], dim=-2)
-        height, sharpness = torch.split(
-            logarithms.clamp(max=_LARGEST_LOGARITHM).exp(), [self.count, 2 * self.count], -2
-        )
+        factors = logarithms.clamp(max=_LARGEST_LOGARITHM).exp()
+        height, sharpness = torch.split(factors, [self.count, 2 * self.count], dim=-2)
         edges = torch.sigmoid(sharpness * ((self.axis - self.centres.repeat(2, 1)) * self.slopes - shift))
         rising, falling = torch.split(edges, [self.count, self.count], dim=-2)
-        return height.mT @ (rising * falling)
+        return affine(height.mT, rising * falling, background)

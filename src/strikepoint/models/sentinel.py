@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.history import History, Past
-from strikepoint.conditioning.scans import State, from_row
+from strikepoint.conditioning.scans import State, affine, from_row
 from strikepoint.models.bumps import Bumps
 from strikepoint.models.causal import CausalNetwork, Estimate
 from strikepoint.models.linear import Linear
@@ -26,14 +26,17 @@ FEWEST_POSITIONS_FOR_BUMPS = 16
 _FIRST_PATIENCE = 30.0
 # The linear and free-form paths learn at this share of the network's pace.
 _SLOW = 0.1
+_FEW_INPUTS = 32
 _DOUBT_WIDTH = 32
+_LEAST_HEIGHT = 0.3
 _WIDEST_IMPUTER = 128
 
 
 class SentinelSettings(Settings):
     spans: tuple[PositiveInt, ...] = Field((3, 12, 50, 200, 1000), min_length=1)
     """Steps in each running mean."""
-    hidden: PositiveInt = 96
+    hidden: PositiveInt | None = None
+    """By default 128 for few inputs, and 64 for many, whose first layer takes most of a step's time."""
     layers: NonNegativeInt = 2
     bumps: NonNegativeInt = 5
     sparsity: NonNegativeFloat = 3e-4
@@ -70,7 +73,7 @@ class Sentinel(CausalNetwork):
         emphasis = [1, *[detail] * len(settings.spans), min(0.6 * detail, 1), 1]
         self.emphasis = constant([[weight] for weight in emphasis])
         self.gates = nn.Parameter(torch.ones(2, 1, inputs))
-        features, hidden = len(emphasis) * inputs, settings.hidden
+        features, hidden = len(emphasis) * inputs, settings.hidden or (128 if inputs <= _FEW_INPUTS else 64)
         self.first = nn.Linear(features, hidden)
         self.first.weight.data *= 0.3
         self.layers = nn.ModuleList(nn.Linear(hidden, hidden) for _ in range(settings.layers))
@@ -82,10 +85,11 @@ class Sentinel(CausalNetwork):
         nn.init.zeros_(self.free.bias)
 
         self.doubt = nn.Sequential(nn.Linear(hidden + inputs, _DOUBT_WIDTH), nn.SiLU())
-        self.spreads = nn.Linear(_DOUBT_WIDTH, targets + 1)
+        self.spreads = nn.Linear(_DOUBT_WIDTH, targets)
         self.spreads.bias.data -= 2
-        self.unease = nn.Buffer(torch.zeros(inputs, 1))
-        """How much the logarithm of the spread grows with each input's loss, beyond what was learnt."""
+        self.unease = nn.Buffer(torch.zeros(inputs))
+        """How much the logit of the spread grows with each input's loss, beyond what was learnt."""
+        self.coldest = nn.Buffer(-torch.ones(1))
         self.ridge = nn.Linear(inputs, targets).requires_grad_(False)
         self.trust = 1.0
         """The network's share of the output; ridge has the rest."""
@@ -104,6 +108,7 @@ class Sentinel(CausalNetwork):
         if self.bumps:
             self.bumps.place(prior)
             self.free.bias.fill_(prior.min())
+            self.coldest.fill_(prior.min() - _LEAST_HEIGHT)
 
     def initial_state(self, batch: int) -> State:
         return self.history.initial_state(batch)
@@ -136,17 +141,19 @@ class Sentinel(CausalNetwork):
         direct = functional.linear(features, self.direct * (_SLOW * gates[1]))
         linear = self.ridge(latest)
 
-        doubt = self.spreads(self.doubt(torch.cat([hidden, stale], dim=-1).detach()))
-        doubt = (doubt + stale @ self.unease).clamp(-7, 2).exp()
-        relative, spread = torch.split(doubt, [1, doubt.shape[-1] - 1], dim=-1)
         if self.bumps:
-            bumps = self.bumps(hidden, direct)
-            level = bumps + functional.linear(hidden, self.free.weight * _SLOW, self.free.bias)
-            spread = spread + relative * bumps.detach()
+            level = self.bumps(hidden, direct, functional.linear(hidden, self.free.weight * _SLOW, self.free.bias))
         else:
             level = linear + direct + self.free(hidden)
+
+        doubt = self.doubt(torch.cat([hidden, stale], dim=-1).detach())
+        unease = functional.linear(stale.detach(), self.unease.expand(len(self.spreads.bias), -1), self.spreads.bias)
+        spread = torch.sigmoid(affine(doubt, self.spreads.weight.T, unease))
+        if self.bumps:
+            # Errors grow with the height above the profile's coldest part.
+            spread = spread * (level.detach() - self.coldest).clamp(min=_LEAST_HEIGHT)
         return Reading(level, spread, linear, guess[..., :1, :])
 
 
-_RECIPE = {"window": 1, "batch": 256, "learning_rate": 4e-3, "weight_decay": 0.02, "fault_share": 0.15}
+_RECIPE = {"window": 1, "batch": 256, "learning_rate": 4e-3, "weight_decay": 0.02, "fault_share": 0.1}
 SENTINEL = Architecture(Sentinel, SentinelSettings, {"small": _RECIPE, "paper": _RECIPE})

@@ -40,8 +40,10 @@ def settle_unease(network: Sentinel, validation: Validation) -> None:
     def reach(age: torch.Tensor) -> float:
         level, spread, _ = network.estimate(Past(values, age))
         assert spread is not None
-        return max(float(np.nanquantile(((level - labels).abs() / spread).cpu().numpy(), COVERAGE)), 1e-6)
+        return max(
+            float(np.nanquantile(((level - labels).abs() / spread.clamp(min=1e-9)).cpu().numpy(), COVERAGE)), 1e-6
+        )
 
     channels = torch.arange(shots.inputs, device=device)
     reaches = torch.tensor([reach(age.masked_fill(channels == lost, NEVER_SEEN)) for lost in channels])
-    network.unease[:, 0] = (reaches / reach(age)).log().clamp(min=0)
+    network.unease[:] = (reaches / reach(age)).log().clamp(min=0)

@@ -26,7 +26,7 @@ POOL_VALUES, POOL_STEPS, POOL_SHOTS = 40_000_000, 300_000, 96
 POOL_PASSES = 6
 # Errors count less where the network expects large ones, as in ELMs and faults, but no step counts without bound.
 _SPREAD_POWER, _SPREAD_FLOOR, _USUAL_SPREAD = 1.3, 0.05, 0.2
-_SPREAD_WEIGHT = 0.01
+_SPREAD_WEIGHT, _LEAST_SPREAD = 0.01, 1e-4
 
 
 class SentinelLesson:
@@ -83,6 +83,7 @@ class SentinelLesson:
             examples[:, :, 0] = latest.nan_to_num()
         hidden = self._kill_some(examples)
         level, spread, _, guess = map(from_row, self.network.read(Past(examples[:, :, :-1], examples[:, :, -1:])))
+        spread = spread + _LEAST_SPREAD
         known, error = ~labels.isnan(), level - labels.nan_to_num()
         weight = ((spread.detach() + _SPREAD_FLOOR) / _USUAL_SPREAD) ** -_SPREAD_POWER
         # The second term is a Laplace likelihood, which teaches the spread and nothing else.
