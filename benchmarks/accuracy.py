@@ -33,17 +33,19 @@ FAULTS = {
 }
 
 
-def under_faults(model, dataset):
+def under_faults(model, dataset, spare_flat=False):
     """MSE and band from a random moment on, when the same random channels fail in each way."""
     task, scaling, generator = model.card.task, model.card.scaling, np.random.default_rng(0)
     highest = np.array([habits.highest for habits in scaling.channels])
+    may_rest = [None in (habits.longest_flat, habits.longest_zero) for habits in scaling.channels]
+    channels = [channel for channel, rests in enumerate(may_rest) if not (spare_flat and rests)]
     squares, flagged = {name: [] for name in FAULTS}, []
     bands = {name: Coverage(scaling.target_mean + HIGH_ABOVE * scaling.target_deviation) for name in FAULTS}
     for number in model.card.split.test:
         readings, labels = task.inputs_of(dataset[number]), task.labels_of(dataset[number])
         flagged.append(np.isin(run_shot(model.pipeline, readings).health, (Health.FINE, Health.MISSING), invert=True))
         for _ in range(DRAWS):
-            failing, start = generator.permutation(len(highest))[:FAILING], generator.integers(len(readings) // 2)
+            failing, start = generator.permutation(channels)[:FAILING], generator.integers(len(readings) // 2)
             for name, fault in FAULTS.items():
                 faulted = readings.copy()
                 faulted[start:, failing] = fault(readings[start:, failing], highest[failing])
@@ -90,6 +92,8 @@ def main(folder, *seeds):
             row(f"{name} MSE", errors.values())
         for figure in ("coverage", "coverage_where_high", "mean_width"):
             row(f"sentinel {figure}", [band[figure] for band in bands.values()])
+        errors, _, _ = under_faults(strikepoint.load(paths["sentinel"]), dataset, spare_flat=True)
+        row("sentinel MSE, no rightly flat ones", errors.values())
         row("flagged on clean shots", [flagged])
 
 

@@ -41,8 +41,8 @@ class SentinelSettings(Settings):
     bumps: NonNegativeInt = 5
     sparsity: NonNegativeFloat = 3e-4
     """The penalty on each input's gates."""
-    dropout: float = Field(0.1, ge=0, lt=1)
-    dead_share: Share = 0.2
+    dropout: float = Field(0.2, ge=0, lt=1)
+    dead_share: Share = 0.1
     """The share of training examples in which some inputs are dead, beside the episodes of `fault_share`."""
 
 
@@ -68,9 +68,9 @@ class Sentinel(CausalNetwork):
         self.summary = nn.Parameter(nn.init.orthogonal_(torch.empty(inputs, rank))) if rank < inputs else None
         self.zero = nn.Buffer(torch.zeros(inputs))
 
-        # Value, trends, magnitude and staleness. The more inputs, the more their trends and magnitudes can overfit.
+        # Value, trends, magnitude and staleness. The more inputs, the more their trends can overfit.
         detail = min(max(30 / inputs, 0.3), 4)
-        emphasis = [1, *[detail] * len(settings.spans), min(0.6 * detail, 1), 1]
+        emphasis = [1, *[detail] * len(settings.spans), 1, 1]
         self.emphasis = constant([[weight] for weight in emphasis])
         self.gates = nn.Parameter(torch.ones(2, 1, inputs))
         features, hidden = len(emphasis) * inputs, settings.hidden or (128 if inputs <= _FEW_INPUTS else 64)
@@ -155,5 +155,5 @@ class Sentinel(CausalNetwork):
         return Reading(level, spread, linear, guess[..., :1, :])
 
 
-_RECIPE = {"window": 1, "batch": 256, "learning_rate": 4e-3, "weight_decay": 0.02, "fault_share": 0.1}
+_RECIPE = {"window": 1, "batch": 256, "learning_rate": 4e-3, "weight_decay": 0.02, "fault_share": 0.04}
 SENTINEL = Architecture(Sentinel, SentinelSettings, {"small": _RECIPE, "paper": _RECIPE})

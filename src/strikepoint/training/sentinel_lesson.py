@@ -25,7 +25,9 @@ from strikepoint.training.validation import Validation
 POOL_VALUES, POOL_STEPS, POOL_SHOTS = 40_000_000, 300_000, 96
 POOL_PASSES = 6
 # Errors count less where the network expects large ones, as in ELMs and faults, but no step counts without bound.
-_SPREAD_POWER, _SPREAD_FLOOR, _USUAL_SPREAD = 1.3, 0.05, 0.2
+_SPREAD_POWER, _SPREAD_FLOOR, _USUAL_SPREAD = 0.9, 0.05, 0.2
+# Beyond so many spreads, as under a fault that nothing reveals, an error counts linearly.
+_OUTLYING = 4
 _SPREAD_WEIGHT, _LEAST_SPREAD = 0.01, 1e-4
 
 
@@ -86,6 +88,7 @@ class SentinelLesson:
         spread = spread + _LEAST_SPREAD
         known, error = ~labels.isnan(), level - labels.nan_to_num()
         weight = ((spread.detach() + _SPREAD_FLOOR) / _USUAL_SPREAD) ** -_SPREAD_POWER
+        weight = weight * (_OUTLYING * (spread + 0.02) / (error.abs() + 1e-6)).detach().clamp(max=1)
         # The second term is a Laplace likelihood, which teaches the spread and nothing else.
         terms = weight * error.square() + _SPREAD_WEIGHT * (error.detach().abs() / spread + spread.log())
         loss = mean_where(terms, known) + ((guess - examples[:, :, 0]).square() * hidden).mean()
