@@ -16,7 +16,7 @@ from strikepoint.runtime.pipeline import Pipeline, load_networks
 from strikepoint.runtime.predictor import run_shot
 from strikepoint.tasks.task import Array
 
-# The two back ends add up in different orders, which float32 shows at about a hundredth of this.
+# The two back ends add up in different orders, which float32 shows at a few millionths.
 TOLERANCE = 1e-4
 _TRIAL_STEPS = 400
 
