@@ -20,6 +20,8 @@ class Recipe(Settings):
     """The share of training over which the rate rises, before it falls linearly to zero."""
     weight_decay: NonNegativeFloat = 0.01
     gradient_clip: PositiveFloat = 1.0
+    threads: PositiveInt | None = None
+    """All cores by default. Small operations gain little from them, and stall when another program holds one."""
     validation_windows: PositiveInt = 128
 
     fault_share: Share = 0.0

@@ -155,5 +155,5 @@ class Sentinel(CausalNetwork):
         return Reading(level, spread, linear, guess[..., :1, :])
 
 
-_RECIPE = {"window": 1, "batch": 256, "learning_rate": 4e-3, "weight_decay": 0.02, "fault_share": 0.04}
+_RECIPE = {"window": 1, "batch": 256, "learning_rate": 4e-3, "weight_decay": 0.02, "fault_share": 0.04, "threads": 1}
 SENTINEL = Architecture(Sentinel, SentinelSettings, {"small": _RECIPE, "paper": _RECIPE})

@@ -1,5 +1,7 @@
 """One training from start to model folder."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -26,6 +28,16 @@ from strikepoint.training.validation import Validation
 _COPY_ERROR = 1e-8
 
 
+@contextmanager
+def _threads(count: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 @dataclass(frozen=True)
 class Job:
     dataset: Dataset
@@ -43,6 +55,7 @@ class Job:
         identity = self.fingerprints, self.task, self.split, self.design, self.seed
         with (
             torch.random.fork_rng(devices=[]),
+            _threads(self.design.recipe.threads),
             prepare(self.dataset, self.task, self.split) as data,
             checkpoint_for(out, repr((*identity, self.budget.steps, self.budget.seconds))) as checkpoint,
         ):
