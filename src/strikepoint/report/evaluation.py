@@ -12,6 +12,7 @@ from strikepoint.report.tables import counted, describe_scores, score_tables
 from strikepoint.runtime.model import Model
 from strikepoint.runtime.predictor import run_shot
 from strikepoint.shots.dataset import Dataset, open_dataset
+from strikepoint.studies.evaluation import read_labelled
 
 
 def _shots_to_show(evaluation: dict[str, Any]) -> dict[int, str]:
@@ -29,17 +30,12 @@ def _shots_to_show(evaluation: dict[str, Any]) -> dict[int, str]:
 
 def write_report(model: Model, dataset: str | Path | Dataset, evaluation: dict[str, Any], out: str | Path) -> None:
     """Write what `evaluate` returned for this model and dataset, with pictures, to the new file `out`."""
-    dataset, task = open_dataset(dataset), model.card.task
+    dataset = open_dataset(dataset)
     pictures = []
     for number, rank in _shots_to_show(evaluation).items():
-        shot = model.on_own_clock(dataset[number])
-        predicted = run_shot(model.predictor, task.inputs_of(shot))
-        figure = shot_figure(
-            Comparison(
-                shot["time"].to_numpy(), model.card.scaling.credible_labels(task.labels_of(shot), number), predicted
-            ),
-            task.target,
-        )
+        shot, (readings, measured) = read_labelled(model, dataset, number)
+        comparison = Comparison(shot["time"].to_numpy(), measured, run_shot(model.predictor, readings))
+        figure = shot_figure(comparison, model.card.task.target)
         caption = ", ".join(filter(None, [f"Shot {number}", dataset.origin([number]), rank]))
         options = {"displaylogo": False, "responsive": True}
         pictures.append((caption, figure.to_html(options, include_plotlyjs=False, full_html=False)))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import xarray as xr
 
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.metrics import similarity, spectra
@@ -18,6 +19,7 @@ from strikepoint.runtime.predictor import run_shot
 from strikepoint.shots.dataset import Dataset, open_dataset
 from strikepoint.studies.coverage import HIGH_ABOVE, Coverage
 from strikepoint.studies.scoring import DATA_RANGE, Protocol, ShotTallies, Tally, score_shot
+from strikepoint.tasks.windows import Example
 
 
 def unseen_shots(model: Model, dataset: Dataset) -> list[int]:
@@ -41,6 +43,14 @@ def unseen_shots(model: Model, dataset: Dataset) -> list[int]:
     return shots
 
 
+def read_labelled(model: Model, dataset: Dataset, number: int) -> tuple[xr.Dataset, Example]:
+    """A shot on the model's clock, with its readings and credible labels in the model's units."""
+    stored, card = dataset[number], model.card
+    with concerning(dataset.file(number)):
+        shot = model.on_own_clock(stored)
+        return shot, Example(card.task.inputs_of(shot), card.scaling.credible_labels(card.task.labels_of(shot), number))
+
+
 def evaluate(
     model: str | Path | Model, dataset: str | Path | Dataset, *, like: str | Path | Model | None = None
 ) -> dict[str, Any]:
@@ -59,10 +69,7 @@ def evaluate(
     tallies: dict[str, dict[int, ShotTallies]] = defaultdict(dict)
     coverage = Coverage(card.scaling.target_mean + HIGH_ABOVE * card.scaling.target_deviation)
     for number in track(shots, "Scoring shots"):
-        stored = dataset[number]
-        with concerning(dataset.file(number)):
-            shot = model.on_own_clock(stored)
-            readings, measured = task.inputs_of(shot), card.scaling.credible_labels(task.labels_of(shot), number)
+        shot, (readings, measured) = read_labelled(model, dataset, number)
         labels = card.scaling.standardise_target(measured)
         if np.isnan(labels).all():
             continue
