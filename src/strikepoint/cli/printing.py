@@ -10,7 +10,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from strikepoint.report.tables import Table, counted, describe_scores, score_tables, shot_table, signal_table
+from strikepoint.report.summary_tables import summary_tables
+from strikepoint.report.tables import Table, counted, describe_scores, score_tables
 
 if TYPE_CHECKING:
     from strikepoint.runtime.model import Model
@@ -32,7 +33,8 @@ def _show(table: Table) -> None:
     for row in table.rows:
         drawn.add_row(*row)
     console.print(f"\n{table.title}", style="bold")
-    console.print(drawn)
+    if table.headings:
+        console.print(drawn)
 
 
 def dataset_written(dataset: "Dataset") -> None:
@@ -46,8 +48,8 @@ def predictions_written(shots: list[int], out: Path) -> None:
 def dataset_summary(summary: dict[str, Any]) -> None:
     shots, signals = counted(len(summary["shots"]), "shot"), counted(len(summary["signals"]), "signal")
     print(f"{shots}, {summary['data']}, with {signals} at {summary['rate']:g} Hz")
-    _show(shot_table(summary))
-    _show(signal_table(summary))
+    for table in summary_tables(summary):
+        _show(table)
 
 
 def model_written(model: "Model", out: Path) -> None:
