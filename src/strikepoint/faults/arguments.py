@@ -86,7 +86,7 @@ def channel_mask(channels: ArrayLike, values: Floats) -> Mask:
             raise InputError(f"`channels` is {chosen.dtype} {chosen.shape}. Give a list of indices or a bool mask.")
         if (unknown := chosen[(chosen < 0) | (chosen >= count)]).size:
             raise InputError(f"There is no channel {listing(unknown)}. Give indices from 0 to {count - 1}.")
-        chosen = np.isin(np.arange(count), chosen)
+        chosen = np.bincount(chosen.astype(np.intp).ravel(), minlength=count) > 0
     if chosen.shape[-1:] != (count,):
         raise InputError(f"`channels` has shape {chosen.shape}. Give a mask whose last axis has {count} entries.")
     return spread(chosen, (*values.shape[:-2], count), "channels")

@@ -78,9 +78,9 @@ def delay(values: ArrayLike, channels: ArrayLike, steps: int, before: ArrayLike 
     missing, the last present one stands in; with none, as at the start without `before`, the first present one does.
     """
     failing, steps = _Failing(values, channels), as_count(steps, "steps")
-    count, time = failing.series.shape
+    time = failing.series.shape[1]
     if before is None:
-        ahead = np.full((count, min(steps, time)), np.nan, failing.series.dtype)
+        ahead = _first_present(failing.series).repeat(min(steps, time), axis=1)
     else:
         ahead = failing.samples_ahead(before, steps)
     history = np.concatenate([ahead, failing.series], axis=1, dtype=failing.series.dtype)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from strikepoint.errors import InputError
 from strikepoint.faults.arguments import Floats, Mask, as_floats, as_mask, as_values, per_channel, spread
-from strikepoint.faults.kernels import as_windows, blank, carry_forward, pieces, select
+from strikepoint.faults.kernels import CARRY_PIECE, as_windows, blank, carry_forward, pieces, select
 
 
 def fill_zero(values: ArrayLike, where: ArrayLike | None = None) -> Floats:
@@ -42,7 +42,7 @@ def fill_last(values: ArrayLike, where: ArrayLike | None = None, before: ArrayLi
     windows, masks = as_windows(array), _masks(where, array)
     ahead = per_channel(np.nan if before is None else before, array, "before").reshape(-1, array.shape[-1])
     filled = np.empty(windows.shape, array.dtype)
-    for piece in pieces(windows):
+    for piece in pieces(windows, CARRY_PIECE):
         held = filled[piece]
         if masks is None:
             held[:] = windows[piece]

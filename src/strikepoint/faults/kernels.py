@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from strikepoint.faults.arguments import Floats, Mask
 
 PIECE = 1 << 16  # values that fit the processor's cache, together with their temporaries
+CARRY_PIECE = 1 << 20  # `carry_forward` gains more from long rows than from the cache
 LEVELS = 1 << 16
 
 
@@ -17,8 +18,8 @@ def as_windows(array: NDArray[Any]) -> NDArray[Any]:
     return array.reshape(-1, *array.shape[-2:])
 
 
-def pieces(windows: NDArray[Any]) -> Iterator[slice]:
-    count = max(1, PIECE // (windows.shape[1] * windows.shape[2]))
+def pieces(windows: NDArray[Any], size: int = PIECE) -> Iterator[slice]:
+    count = max(1, size // (windows.shape[1] * windows.shape[2]))
     return (slice(start, start + count) for start in range(0, len(windows), count))
 
 
@@ -45,12 +46,27 @@ def select(mask: Mask, chosen: Floats, other: Floats, out: Floats) -> None:
 
 
 def carry_forward(windows: Floats) -> None:
-    """Replace each NaN of [windows, time, channels] by the last value before it, in place."""
-    reach = 1
-    while reach < windows.shape[1] and np.isnan((later := windows[:, reach:]).min(initial=0)):
-        # fmax and fmin skip NaN, so this is `later` where it is present and the earlier value elsewhere.
-        np.fmin(np.fmax(windows[:, :-reach], later), later, out=later)
-        reach *= 2
+    """Replace each NaN of contiguous [windows, time, channels] by the last value before it, in place."""
+    if not np.isnan(windows.min(initial=0)):
+        return
+    # With time first, a step of all windows is one long row. Moving its channels as one item speeds the transpose.
+    steps = windows.view(f"V{windows.shape[2] * windows.itemsize}").swapaxes(0, 1)
+    by_time = steps.copy()
+    _carry_in_pairs(by_time.view(windows.dtype))
+    steps[:] = by_time
+
+
+def _carry_in_pairs(steps: Floats) -> None:
+    """A prefix scan: as little arithmetic as two passes, without a Python loop over time."""
+    if len(steps) > 1:
+        _inherit(steps[1::2], steps[:-1:2])
+        _carry_in_pairs(steps[1::2])
+        _inherit(steps[2::2], steps[1:-1:2])
+
+
+def _inherit(later: Floats, earlier: Floats) -> None:
+    # fmax and fmin skip NaN, so this leaves `later` where it is present and takes `earlier` elsewhere.
+    np.fmin(np.fmax(earlier, later), later, out=later)
 
 
 def _bits(array: Floats) -> NDArray[Any]:
