@@ -18,6 +18,7 @@ from strikepoint.sources.joining import joined
 from strikepoint.sources.long_format import widened
 from strikepoint.sources.names import Wanted, everything, is_shot_name
 from strikepoint.sources.numbering import Selection, cut_out, number_in_name, stated_shots
+from strikepoint.sources.quench_labels import with_derived_endings
 from strikepoint.sources.signal_file import SignalFile
 
 Sources = str | Path | Sequence[str | Path]
@@ -46,9 +47,13 @@ def import_shots(
     signals: str | Path | None = None,
     events: str | Path | None = None,
 ) -> Dataset:
-    """Write the shots that `read_shots` gives as the new dataset `out`, whole or not at all."""
+    """Write the shots that `read_shots` gives as the new dataset `out`, whole or not at all.
+
+    Without `events`, endings that are unknown are derived from the plasma current where it shows them clearly.
+    """
     require_unused(Path(out))
-    return write_dataset(_Reading(sources, rate, signals, events).shots(show_progress=True), out, rate)
+    shots = _Reading(sources, rate, signals, events).shots(show_progress=True)
+    return write_dataset(shots if events else with_derived_endings(shots), out, rate)
 
 
 class _Reading:

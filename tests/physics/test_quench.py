@@ -1,0 +1,99 @@
+"""How a shot ended, from made-up currents in amperes."""
+
+import numpy as np
+import pytest
+
+from strikepoint.physics.quench import ending_from_current
+
+FLAT_TOP = {-0.05: 0, 0: 0, 0.1: 8e5, 0.4: 8e5}
+QUENCH = FLAT_TOP | {0.403: -57e3, 0.45: 0}
+RAMP_DOWN = FLAT_TOP | {0.6: 1e5, 0.602: 0, 0.65: 0}
+LARGE_FLAT_TOP = {0: 0, 6: 3e6, 25: 3e6}
+EITHER_ENDING = pytest.mark.parametrize(("corners", "verdict"), [(QUENCH, "disrupted"), (RAMP_DOWN, "healthy")])
+
+
+def record(corners, rate=1000, noise=1e3):
+    time = np.arange(min(corners), max(corners), 1 / rate)
+    current = np.interp(time, list(corners), list(corners.values()))
+    return time, current + noise * np.random.default_rng(0).standard_normal(len(time))
+
+
+def verdict_with(corners, start, stop, value):
+    time, current = record(corners)
+    return ending_from_current(time, np.where((time > start) & (time < stop), value, current)).verdict
+
+
+@pytest.mark.parametrize("rate", [200, 1000, 50_000])
+@pytest.mark.parametrize("noise", [0, 1e3, 3e4])
+@pytest.mark.parametrize("scale", [1, -1e-6])
+def test_only_a_quench_from_high_current_is_a_disruption(rate, noise, scale):
+    time, current = record(QUENCH, rate, noise)
+    ending = ending_from_current(time, scale * current)
+    assert (ending.verdict, ending.time) == ("disrupted", pytest.approx(0.4, abs=max(0.002, 1.1 / rate)))
+    time, current = record(RAMP_DOWN, rate, noise)
+    ending = ending_from_current(time, scale * current)
+    assert ending.verdict == "healthy"
+    assert np.isnan(ending.time)
+
+
+@pytest.mark.parametrize(
+    ("corners", "verdict"),
+    [
+        pytest.param(LARGE_FLAT_TOP | {25.03: 0, 25.04: 0}, "disrupted", id="large device"),
+        pytest.param(LARGE_FLAT_TOP | {28: 1.3e6, 28.03: 0, 28.1: 0}, "disrupted", id="during the ramp-down"),
+        pytest.param(LARGE_FLAT_TOP | {30: 5e4}, "healthy", id="slow ramp-down"),
+        pytest.param({0: 0, 1: 4e5, 300: 4e5, 303: 0}, "healthy", id="long pulse"),
+        pytest.param(LARGE_FLAT_TOP | {25.5: 0, 26: 0}, "undetermined", id="neither fast nor slow"),
+        pytest.param(LARGE_FLAT_TOP | {25.002: 3.3e6, 26.8: 0, 27: 0}, "undetermined", id="slow after a spike"),
+        pytest.param(LARGE_FLAT_TOP | {25.02: 1.2e6, 28: 0}, "undetermined", id="runaway plateau"),
+        pytest.param(FLAT_TOP, "undetermined", id="record stops at full current"),
+        pytest.param(FLAT_TOP | {0.55: 2e5}, "undetermined", id="record stops on the ramp"),
+        pytest.param({0: 0, 1: 0}, "undetermined", id="no plasma"),
+        pytest.param({0: 0, 0.1: 3e4, 0.3: -2e4, 0.5: 3e4, 0.8: 0, 1: 0}, "undetermined", id="only pickup"),
+        pytest.param({0: 0, 0.1: 0, 0.105: 1e5, 0.11: 0, 1: 0}, "undetermined", id="failed breakdown"),
+    ],
+)
+def test_shapes(corners, verdict):
+    assert ending_from_current(*record(corners)).verdict == verdict
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 0, 5e5])
+@pytest.mark.parametrize("size", [0, 1, 500])
+def test_a_current_that_never_changes_says_nothing(value, size):
+    assert ending_from_current(np.arange(size) / 1000, np.full(size, value, float)).verdict == "undetermined"
+
+
+@EITHER_ENDING
+@pytest.mark.parametrize("value", [np.nan, 0, 300])
+def test_a_sensor_that_comes_back_changes_nothing(corners, verdict, value):
+    assert verdict_with(corners, 0.25, 0.38, value) == verdict
+
+
+@EITHER_ENDING
+@pytest.mark.parametrize("value", [1e9, -1e9, 0])
+@pytest.mark.parametrize("place", [0, 20, 300, 440, -20])
+def test_a_lone_glitch_changes_nothing(corners, verdict, value, place):
+    time, current = record(corners)
+    current[place] = value
+    ending = ending_from_current(time, current)
+    assert ending.verdict == verdict
+    assert not abs(ending.time - 0.4) > 0.002
+
+
+@pytest.mark.parametrize("corners", [QUENCH, RAMP_DOWN])
+@pytest.mark.parametrize("value", [np.nan, 0])
+@pytest.mark.parametrize("returns", [0.43, 9])
+def test_an_end_that_the_sensor_missed_is_never_mislabelled(corners, value, returns):
+    seen = corners is RAMP_DOWN and returns < 0.6
+    assert verdict_with(corners, 0.3, returns, value) == ("healthy" if seen else "undetermined")
+
+
+def test_a_glitch_on_the_last_sample_is_no_quench():
+    time, current = record(FLAT_TOP)
+    current[-1] = -57e3
+    assert ending_from_current(time, current).verdict == "undetermined"
+
+
+@pytest.mark.parametrize("rate", [20, 50, 100])
+def test_a_slow_clock_does_not_make_a_quench_healthy(rate):
+    assert ending_from_current(*record(QUENCH | {0.8: 0}, rate)).verdict != "healthy"
