@@ -42,7 +42,7 @@ def under_faults(model, dataset, spare_flat=False):
     squares, flagged = {name: [] for name in FAULTS}, []
     bands = {name: Coverage(scaling.target_mean + HIGH_ABOVE * scaling.target_deviation) for name in FAULTS}
     for number in model.card.split.test:
-        readings, labels = task.inputs_of(dataset[number]), task.labels_of(dataset[number])
+        readings, labels = task.inputs_of(dataset[number]), task.measured(dataset[number])
         flagged.append(np.isin(run_shot(model.pipeline, readings).health, (Health.FINE, Health.MISSING), invert=True))
         for _ in range(DRAWS):
             failing, start = generator.permutation(channels)[:FAILING], generator.integers(len(readings) // 2)

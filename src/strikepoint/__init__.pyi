@@ -1,9 +1,10 @@
+from . import faults as faults
 from . import metrics as metrics
 from . import models as models
 from .conditioning.status import Health as Health
 from .conditioning.status import Status as Status
 from .errors import InputError as InputError
-from .report.evaluation import write_report as write_report
+from .report.page import write_report as write_report
 from .runtime.model import Model as Model
 from .runtime.model import load as load
 from .shots.dataset import Dataset as Dataset
@@ -11,5 +12,6 @@ from .shots.summary import inspect as inspect
 from .simulator.campaign import simulate as simulate
 from .sources import import_shots as import_shots
 from .studies.evaluation import evaluate as evaluate
+from .studies.stress import stress as stress
 from .training.export import export as export
 from .training.train import train as train

@@ -70,7 +70,7 @@ def folder(tmp_path, monkeypatch, toy, trained):
         ("import toy --out mine", ["mine", "already exists"]),
         ("train toy --target Flux --out new", ["toy", "no signal 'Flux'", "Did you mean 'flux'"]),
         ("train toy --out new", ["--target", "flux"]),
-        ("train blank --target flux --out new", ["blank", "NaN", "--target"]),
+        ("train blank --target flux --out new", ["blank", "without a value of 'flux'", "--target"]),
         ("train two --target flux --out new", ["two", "too few shots", "--split"]),
         ("train cut --target flux --out new", ["cut/3", "cut short"]),
         ("train toy --target flux --out mine", ["mine", "already exists"]),

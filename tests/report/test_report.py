@@ -5,7 +5,7 @@ import pytest
 from toy import toy_dataset
 
 import strikepoint
-from strikepoint.report.figures import steps_to_draw
+from strikepoint.report.pictures import steps_to_draw
 
 HOSTILE = "<b>x</b></script>"
 

@@ -1,17 +1,17 @@
-"""What holds for every registered model."""
+"""What holds for every model that reconstructs."""
 
 import numpy as np
 import pytest
 import xarray as xr
 from toy import INPUTS, toy_shot, with_values
 
-import strikepoint
 from strikepoint import InputError, Status
+from strikepoint.models.registry import names_for
 
 FIELDS = ("flux", "flux_lower", "flux_upper", "status")
 
 
-@pytest.fixture(params=strikepoint.models.NAMES)
+@pytest.fixture(params=names_for("reconstruct"))
 def model(request, trained):
     return trained(request.param)
 

@@ -5,7 +5,7 @@ import pytest
 from toy import toy_dataset, toy_shot
 
 from strikepoint import InputError
-from strikepoint.tasks.task import choose_task
+from strikepoint.tasks.choosing import TaskOptions, choose_task
 from strikepoint.tasks.windows import Example, ShotStore
 
 
@@ -14,7 +14,7 @@ def test_default_inputs_leave_out_the_targets_group_and_wide_signals(tmp_path, c
         shot["camera"] = ("time", "pixel"), np.ones((300, 65))
         return shot.rename(flux="infrared-flux", total="infrared-total")
 
-    task = choose_task(toy_dataset(tmp_path / "data", [1], change), "reconstruct", "infrared-flux", None)
+    task = choose_task(toy_dataset(tmp_path / "data", [1], change), "reconstruct", TaskOptions("infrared-flux"))
     assert task.channels == ["ip", "density", "beam", "probes[0]", "probes[1]", "probes[2]"]
     assert "infrared-total" in caplog.text
     assert "camera" in caplog.text
@@ -22,14 +22,14 @@ def test_default_inputs_leave_out_the_targets_group_and_wide_signals(tmp_path, c
 
 def test_the_target_is_never_an_input(toy):
     with pytest.raises(InputError, match="its own input"):
-        choose_task(toy, "reconstruct", "flux", ["ip", "flux"])
+        choose_task(toy, "reconstruct", TaskOptions("flux", ["ip", "flux"]))
 
 
 def test_a_held_sample_is_an_input_but_no_label(toy):
     held = np.arange(300) % 5 > 0
     shot = toy_shot(1).assign_coords(flux_held=("time", held), ip_held=("time", held))
-    task = choose_task(toy, "reconstruct", "flux", ["ip"])
-    np.testing.assert_array_equal(np.isnan(task.labels_of(shot)).all(axis=1), held)
+    task = choose_task(toy, "reconstruct", TaskOptions("flux", ["ip"]))
+    np.testing.assert_array_equal(np.isnan(task.measured(shot)).all(axis=1), held)
     assert np.isfinite(task.inputs_of(shot)).all()
 
 

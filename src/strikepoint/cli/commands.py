@@ -1,7 +1,7 @@
 """One function a command. Each loads the library only when it runs, which keeps `--help` quick."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option, Typer
 
@@ -14,12 +14,14 @@ from strikepoint.cli.options import (
     ModelPath,
     NewDataset,
     Refresh,
+    Report,
     Seed,
     SignalsFile,
     Sources,
     parse_names,
     parse_settings,
     parse_split,
+    parse_warning,
 )
 from strikepoint.models.registry import DEFAULT_MODEL, NAMES
 
@@ -76,12 +78,38 @@ def inspect(dataset: DatasetPath, as_json: AsJson = False) -> None:
 def train(
     dataset: DatasetPath,
     out: Annotated[Path, Option(metavar="MODEL", help="The new model's folder.")],
-    task: Annotated[str, Option(metavar="reconstruct", help="What kind of prediction.")] = "reconstruct",
+    task: Annotated[
+        str, Option(metavar="reconstruct|forecast|disruption", help="What kind of prediction.")
+    ] = "reconstruct",
     target: Annotated[
-        str | None, Option(metavar="NAME", help="The signal to predict.", show_default="heat_flux")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The signal to predict; for disruptions, the plasma current.",
+            show_default="heat_flux, or the plasma current",
+        ),
     ] = None,
     inputs: Annotated[
         str | None, Option(metavar="A,B,...", help="The signals to use.", show_default="all suitable ones")
+    ] = None,
+    horizon: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="How far ahead a forecast or a risk looks.", show_default="0.1 for a forecast"),
+    ] = None,
+    average: Annotated[bool, Option("--average", help="Forecast only the mean over the horizon.")] = False,
+    planned: Annotated[
+        str | None, Option(metavar="A,B,...", help="Actuators whose course a forecast knows ahead.")
+    ] = None,
+    false_alarm_rate: Annotated[
+        float | None, Option(metavar="R", help="The share of healthy shots that may alarm.", show_default="0.02")
+    ] = None,
+    warning: Annotated[
+        str | None,
+        Option(
+            metavar="SHORTEST,LONGEST",
+            help="Seconds of warning between which an alarm is true.",
+            show_default="0.03,3, or less for short shots",
+        ),
     ] = None,
     model: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(NAMES)}.")] = DEFAULT_MODEL,
     preset: Annotated[str, Option(metavar="small|paper", help="The model's size.")] = "small",
@@ -103,6 +131,11 @@ def train(
         task=task,
         target=target,
         inputs=parse_names(inputs),
+        horizon=horizon,
+        average=average,
+        planned=parse_names(planned),
+        warning=parse_warning(warning),
+        false_alarm_rate=false_alarm_rate,
         model=model,
         preset=preset,
         minutes=minutes,
@@ -124,7 +157,7 @@ def predict(
     signals: SignalsFile = None,
     refresh: Refresh = None,
 ) -> None:
-    """Predict whole shots causally, with a 90% band and a status at each step."""
+    """Predict whole shots causally, with a 90% band or an alarm, and a status at each step."""
     require_unused(out)
     shots = strikepoint.load(model, refresh=refresh).predict_files(sources, out, signals=signals)
     printing.predictions_written(shots, out)
@@ -135,22 +168,74 @@ def evaluate(
     model: ModelPath,
     dataset: DatasetPath,
     as_json: AsJson = False,
-    report: Annotated[Path | None, Option(metavar="HTML", help="Also write an offline report.")] = None,
+    report: Report = None,
     refresh: Refresh = None,
     like: Annotated[
         Path | None, Option(metavar="MODEL", help="Score on this window model's windows and steps.")
     ] = None,
+    high_current: Annotated[
+        float | None,
+        Option(
+            metavar="CURRENT",
+            help="Also score alarms among the shots above this, in the current's unit.",
+            show_default="the median shot's peak",
+        ),
+    ] = None,
 ) -> None:
-    """Score a model, beside ridge and mean, on the shots that it was not trained or validated on."""
+    """Score a model, beside its floors, on the shots that it was not trained or validated on."""
     if report:
         require_unused(report)
     loaded = strikepoint.load(model, refresh=refresh)
-    evaluation = strikepoint.evaluate(loaded, dataset, like=like)
+    _present(
+        strikepoint.evaluate(loaded, dataset, like=like, high_current=high_current), loaded, dataset, as_json, report
+    )
+
+
+@app.command()
+def stress(
+    model: ModelPath,
+    dataset: DatasetPath,
+    as_json: AsJson = False,
+    report: Report = None,
+    beside: Annotated[
+        list[Path] | None, Option(metavar="MODEL", help="Another model, to meet the same faults. May be repeated.")
+    ] = None,
+    scenarios: Annotated[
+        str | None,
+        Option(
+            metavar="A,B,...", help="Only these, such as dropout,stuck; or study, further, ranking.", show_default="all"
+        ),
+    ] = None,
+    window: Annotated[float, Option(metavar="SECONDS", help="The stretch in which each fault lies.")] = 0.15,
+    windows: Annotated[
+        int | None, Option(help="The most windows a shot.", show_default="50, or 500 for alarms")
+    ] = None,
+    seed: Seed = 0,
+) -> None:
+    """Measure a model's errors and alarms as its sensors fail, with each imputer, and rank its signals."""
     if report:
-        strikepoint.write_report(loaded, dataset, evaluation, report)
-    (printing.as_json if as_json else printing.scores)(evaluation)
-    if report and not as_json:
-        print(f"Wrote the report to {report}")
+        require_unused(report)
+    loaded = strikepoint.load(model)
+    result = strikepoint.stress(
+        loaded,
+        dataset,
+        beside=beside or (),
+        window=window,
+        windows=windows,
+        scenarios=parse_names(scenarios),
+        seed=seed,
+    )
+    _present(result, loaded, dataset, as_json, report)
+
+
+def _present(
+    result: dict[str, Any], model: "strikepoint.Model", dataset: Path, as_json: bool, report: Path | None
+) -> None:
+    (printing.as_json if as_json else printing.scores)(result)
+    if report:
+        strikepoint.write_report(model, dataset, result, report)
+        if not as_json:
+            print(f"Wrote the report to {report}")
 
 
 @app.command()

@@ -18,6 +18,7 @@ NewDataset = Annotated[Path, Option(metavar="DATASET", help="The new dataset's f
 SignalsFile = Annotated[Path | None, Option(metavar="YAML", help="New names, units, groups and roles.")]
 Seed = Annotated[int, Option(help="Sets all randomness.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON alone.")]
+Report = Annotated[Path | None, Option(metavar="HTML", help="Also write an offline report.")]
 Refresh = Annotated[int | None, Option(help="Steps between a window model's passes, if not as trained.")]
 
 
@@ -34,6 +35,13 @@ def parse_split(typed: str) -> list[float] | Path:
         return [float(share.strip(" %")) for share in typed.replace("/", ",").split(",")]
     except ValueError:
         return Path(typed)
+
+
+def parse_warning(typed: str | None) -> list[float] | None:
+    try:
+        return None if typed is None else [float(seconds) for seconds in typed.split(",")]
+    except ValueError as error:
+        raise InputError(f"--warning {typed} is not SHORTEST,LONGEST in seconds. Write it as 0.03,3.") from error
 
 
 def parse_settings(typed: list[str] | None) -> dict[str, Any]:

@@ -10,8 +10,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
+from strikepoint.report.findings import findings
 from strikepoint.report.summary_tables import summary_tables
-from strikepoint.report.tables import Table, counted, describe_scores, score_tables
+from strikepoint.report.tables import Table, counted, duration
 
 if TYPE_CHECKING:
     from strikepoint.runtime.model import Model
@@ -53,19 +54,31 @@ def dataset_summary(summary: dict[str, Any]) -> None:
 
 
 def model_written(model: "Model", out: Path) -> None:
-    card, record = model.card, model.card.training
+    card, task, record = model.card, model.card.task, model.card.training
     steps = f"{counted(record.steps, 'step')} in " if record.steps else ""
-    print(
-        f"Trained {card.design.name} for {card.task.target.name} from {counted(len(card.task.inputs), 'signal')} "
-        f"on {counted(len(card.split.train), 'shot')}, {record.data}: {steps}{record.seconds:.0f} s.\n"
+    purpose, shots = f"for {task.target.name}", len(card.split.train)
+    outcome = (
         f"Its standardised MSE on {counted(len(card.split.validation), 'validation shot')} is "
-        f"{record.validation_mse:.3g}. Wrote {out}"
+        f"{record.validation_mse:.3g}."
+    )
+    if task.kind == "forecast":
+        purpose = f"to forecast {task.target.name} {duration(task.horizon)} ahead"
+    if task.kind == "disruption" and card.alarms:
+        purpose, shots = "to warn of disruptions", len(record.fingerprints)
+        outcome = (
+            f"Its alarm is set for {100 * task.false_alarm_rate:g}% false alarms, out of fold on "
+            f"{counted(card.alarms.healthy_shots, 'healthy shot')}."
+        )
+    print(
+        f"Trained {card.design.name} {purpose} from {counted(len(task.inputs), 'signal')} on {counted(shots, 'shot')}, "
+        f"{record.data}: {steps}{record.seconds:.0f} s.\n{outcome} Wrote {out}"
     )
 
 
-def scores(evaluation: dict[str, Any]) -> None:
-    print(describe_scores(evaluation))
-    for table in score_tables(evaluation):
+def scores(result: dict[str, Any]) -> None:
+    description, tables = findings(result)
+    print(description)
+    for table in tables:
         _show(table)
     print()
 

@@ -10,7 +10,7 @@ from strikepoint.conditioning.scans import Gaps, State, as_row, delayed, leaky_s
 
 NEVER_SEEN = 1e6
 # Keeps the sums of a constant input from fading into subnormal numbers, which many processors are slow at.
-_TRICKLE = 1e-12
+TRICKLE = 1e-12
 
 
 class Past(NamedTuple):
@@ -26,7 +26,7 @@ class History(nn.Module):
         super().__init__()
         self.channels, self.rows = channels, len(spans) + 1
         self.decays = constant([1 - 1 / span for span in spans])
-        self.trickle = constant([_TRICKLE] * channels)
+        self.trickle = constant([TRICKLE])
 
     def initial_state(self, batch: int) -> State:
         zeros = self.decays.new_zeros(batch, 1, self.channels)

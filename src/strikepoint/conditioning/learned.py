@@ -4,6 +4,7 @@ import numpy as np
 
 from strikepoint.conditioning.glitches import without_glitches
 from strikepoint.errors import notices
+from strikepoint.metrics.alarms import Course, Series
 from strikepoint.settings import Settings
 from strikepoint.tasks.task import Array
 
@@ -49,3 +50,36 @@ class BandWidths(Settings):
 
     levels: tuple[float, ...] = (0.0,)
     reaches: tuple[float, ...] = (1.0,)
+    growth: tuple[float, ...] = (1.0,)
+    """A factor for each knot of a forecast."""
+
+
+class AlarmRule(Settings):
+    """A timer starts when the score passes `threshold`, and the alarm fires when it reaches `dwell` seconds."""
+
+    threshold: float
+    release: float = 1.0
+    """The timer is cancelled when the score falls to this share of the threshold."""
+    dwell: float = 0.0
+
+    def dwell_steps(self, rate: float) -> int:
+        return round(self.dwell * rate)
+
+    def course(self, time: Series, score: Series, rate: float, disruption: float | None) -> Course:
+        """For a score at every step: the highest threshold at which this release and dwell would have fired by then."""
+        from scipy.ndimage import minimum_filter1d
+
+        if steps := self.dwell_steps(rate):
+            lowest = minimum_filter1d(score, steps + 1, origin=steps // 2)
+            time, score = time[steps:], np.minimum(score[:-steps], lowest[steps:] / self.release)
+        return Course.of(time, score, disruption)
+
+
+class Alarms(Settings):
+    """What the shots that a model has seen say about warning of disruptions."""
+
+    rules: dict[str, AlarmRule]
+    """By the name of the model or baseline."""
+    healthy_shots: int
+    """How many the thresholds rest on."""
+    median_peak_current: float | None = None

@@ -5,6 +5,8 @@ into chunks gives the same result. One step of one shot may leave out the batch 
 needs no scan and no reshaping, which is what makes its ONNX graph possible and short.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,6 +14,7 @@ from torch.nn import functional
 State = tuple[Tensor, ...]
 
 _BLOCK = 32
+_WIDE_STEP = 4000
 
 
 def _is_one_step(chunk: Tensor) -> bool:
@@ -36,6 +39,19 @@ def newest(chunk: Tensor) -> Tensor:
     return chunk if _is_one_step(chunk) else chunk[:, -1:].clone()
 
 
+def quickest_pieces(chunk: Tensor) -> tuple[Tensor, ...]:
+    """The chunk whole, or step by step if the batch is so large that the scans would cost more than the loop."""
+    if len(chunk) * chunk.shape[-1] < _WIDE_STEP:
+        return (chunk,)
+    return chunk.transpose(0, 1).contiguous()[:, :, None].unbind()
+
+
+def state_after(step: Callable[[Tensor, State], tuple[object, State]], chunk: Tensor, state: State) -> State:
+    for piece in quickest_pieces(chunk):
+        state = step(piece, state)[1]
+    return state
+
+
 def delayed(chunk: Tensor, carried: Tensor) -> Tensor:
     return carried if _is_one_step(chunk) else torch.cat([carried, chunk[:, :-1]], dim=1)
 
@@ -54,6 +70,12 @@ class Gaps:
         if _is_one_step(self._inside):
             return torch.where(self._inside, carried, values)
         return torch.cat([carried, values], dim=1).gather(1, self._last_outside)
+
+    def bridge_rows(self, rows: Tensor, carried: Tensor) -> Tensor:
+        """The same for [..., rows, channels]."""
+        if _is_one_step(self._inside):
+            return torch.where(as_row(self._inside), carried, rows)
+        return torch.cat([carried, rows], dim=1).gather(1, as_row(self._last_outside).expand_as(rows))
 
     def depth(self, carried: Tensor) -> Tensor:
         """How many steps the current gap has lasted: zero outside one."""

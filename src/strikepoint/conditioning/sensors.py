@@ -1,5 +1,6 @@
 """From raw readings to standardised inputs: sensor health, then scaling."""
 
+import copy
 from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 
 from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.learned import ChannelHabits, Scaling
-from strikepoint.conditioning.scans import Gaps, State, as_row, delayed, from_row, newest
+from strikepoint.conditioning.scans import Gaps, State, as_row, delayed, from_row, newest, quickest_pieces
 from strikepoint.conditioning.status import Health
 
 # Distances beyond the training range, in widths of that range.
@@ -96,8 +97,10 @@ class Sensed(NamedTuple):
 class Sensors(nn.Module):
     """All tests are made in one comparison, and their pattern is looked up: a step has time for few operations."""
 
-    def __init__(self, scaling: Scaling) -> None:
+    def __init__(self, scaling: Scaling, rejecting: bool = True) -> None:
+        """Without `rejecting`, stuck and zero readings are still reported, but reach the model."""
         super().__init__()
+        self.rejecting = rejecting
 
         def each(value: Callable[[ChannelHabits], float], untrained: float = 1.0) -> list[float]:
             return [untrained if habits is None else value(habits) for habits in scaling.channels]
@@ -118,11 +121,19 @@ class Sensors(nn.Module):
             "fell_far": each(_largest_drop),
         }
         self.wild = constant(limits["wild"])
+        self.usable = constant(each(_wild_distance, untrained=-1))
         self.limits = constant([limits[test] for test in _Findings._fields])
         self.bits = constant([[2**bit for bit in reversed(range(len(limits)))]])
         healths = [_Findings(*pattern).health for pattern in product((False, True), repeat=len(limits))]
         self.healths = constant(healths, torch.uint8)
         self.blanks = constant([0 if health < Health.MISSING else torch.nan for health in healths])
+
+    def of_channels(self, channels: Tensor) -> "Sensors":
+        """The same checks for any choice of the channels, with repeats."""
+        chosen = copy.deepcopy(self)
+        for name in ("mean", "deviation", "middle", "floor", "ceiling", "wild", "usable", "limits"):
+            setattr(chosen, name, getattr(self, name)[..., channels])
+        return chosen
 
     def initial_state(self, batch: int) -> State:
         return (self.mean.new_zeros(batch, 1, len(self.mean)),) * 3
@@ -136,8 +147,24 @@ class Sensors(nn.Module):
         health, blank = (
             table.expand(*pattern.shape[:-1], -1).gather(-1, pattern) for table in (self.healths, self.blanks)
         )
-        return Sensed((past.latest.clamp(self.floor, self.ceiling) - self.mean) / self.deviation + blank, health), state
+        return Sensed(self._scaled(past.latest) + blank if self.rejecting else self._unchecked(readings), health), state
+
+    def _scaled(self, readings: Tensor) -> Tensor:
+        return (readings.clamp(self.floor, self.ceiling) - self.mean) / self.deviation
+
+    def _unchecked(self, readings: Tensor) -> Tensor:
+        return self._scaled(readings).masked_fill_((readings - self.middle).abs() > self.usable, torch.nan)
+
+    def inputs(self, readings: Tensor, state: State) -> tuple[Tensor, State]:
+        """The same without the health, by the quickest way. Only this method can go on from the state."""
+        if not self.rejecting:
+            return self._unchecked(readings), state
+        pieces = []
+        for piece in quickest_pieces(readings):
+            (inputs, _), state = self.forward(piece, state)
+            pieces.append(inputs.transpose(0, 1))
+        return torch.cat(pieces).transpose(0, 1), state
 
     def whole_shot(self, readings: Tensor) -> Tensor:
         """The inputs for one shot's readings [time, channels]."""
-        return self.forward(readings[None], self.initial_state(1))[0].inputs[0]
+        return self.inputs(readings[None], self.initial_state(1))[0][0]

@@ -6,24 +6,29 @@ from numpy.typing import NDArray
 SHORTEST_EPISODE, LONGEST_EPISODE = 50, 1500
 LONGEST_BLACKOUT = 100
 MOST_FAILING = 0.15
-_KINDS = ("dead", "stuck", "saturated", "zero", "zero", "dropout", "blackouts")
+KINDS = ("dead", "stuck", "saturated", "zero", "zero", "dropout", "blackouts")
+GAPS = ("dropout", "blackouts")
 
 
-def inject_episodes(readings: NDArray[np.float32], share: float, generator: np.random.Generator) -> NDArray[np.float32]:
+def inject_episodes(
+    readings: NDArray[np.float32], share: float, generator: np.random.Generator, kinds: tuple[str, ...] = KINDS
+) -> NDArray[np.float32]:
     """A copy of `readings` [time, channels], in physical units, with a fault in about `share` of the time."""
     faulted, start = readings.copy(), 0
     while start < len(readings):
         length = round(SHORTEST_EPISODE * (LONGEST_EPISODE / SHORTEST_EPISODE) ** generator.random())
         if generator.random() < share:
-            _damage(faulted[start : start + length], readings, generator)
+            _damage(faulted[start : start + length], readings, generator, kinds)
         start += length
     return faulted
 
 
-def _damage(stretch: NDArray[np.float32], whole: NDArray[np.float32], generator: np.random.Generator) -> None:
+def _damage(
+    stretch: NDArray[np.float32], whole: NDArray[np.float32], generator: np.random.Generator, kinds: tuple[str, ...]
+) -> None:
     steps, channels = stretch.shape
     failing = generator.permutation(channels)[: 1 + generator.integers(max(1, round(MOST_FAILING * channels)))]
-    match generator.choice(_KINDS):
+    match generator.choice(kinds):
         case "dead":
             stretch[:, failing] = np.nan
         case "stuck":

@@ -1,12 +1,13 @@
 """The form that every network is run in: (chunk, state) to (estimate, state)."""
 
 from abc import ABC, abstractmethod
+from itertools import chain
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from strikepoint.conditioning.scans import State
+from strikepoint.conditioning.scans import State, state_after
 from strikepoint.tasks.windows import STEPS_AT_ONCE
 
 
@@ -23,11 +24,32 @@ class Estimate(NamedTuple):
 class CausalNetwork(nn.Module, ABC):
     """Takes standardised inputs with NaN for missing. However a shot is cut into chunks, the output is the same."""
 
+    by_channel = False
+    """`advance` treats any number of channels each on its own, and the state has them on its last axis."""
+
     @abstractmethod
     def initial_state(self, batch: int) -> State: ...
 
     @abstractmethod
     def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]: ...
+
+    @property
+    def device(self) -> torch.device:
+        return next(chain(self.parameters(), self.buffers())).device
+
+    def advance(self, inputs: Tensor, state: State) -> State:
+        """Take in steps whose output is not wanted."""
+        return state_after(self.run, inputs, state)
+
+    def newest(self, inputs: Tensor, state: State) -> Estimate:
+        """The estimate for the chunk's last step alone, and never a held one."""
+        if inputs.shape[1] > 1:
+            state = self.advance(inputs[:, :-1], state)
+        return self.run(inputs[:, -1:], state)[0]
+
+    def newest_at(self, inputs: Tensor, steps: Tensor) -> Tensor:
+        """The level at each of `steps`, never a held one, for one shot's inputs [time, channels]."""
+        return self.over_shot(inputs)[0][steps]
 
     def over_shot(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Level and spread for one shot's inputs [time, channels]. Without a spread of its own, that is one."""

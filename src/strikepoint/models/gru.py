@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from strikepoint.conditioning.holding import forward_fill
 from strikepoint.conditioning.scans import State
 from strikepoint.models.causal import CausalNetwork, Estimate
+from strikepoint.models.ports import Ports
 from strikepoint.models.registry import Architecture
 from strikepoint.settings import Settings
 
@@ -16,21 +17,28 @@ class GruSettings(Settings):
 
 
 class Gru(CausalNetwork):
-    def __init__(self, inputs: int, targets: int, _window: int, settings: GruSettings) -> None:
+    def __init__(self, ports: Ports, settings: GruSettings) -> None:
         super().__init__()
-        self.gru = nn.GRU(inputs, settings.memory, batch_first=True)
+        self.gru = nn.GRU(ports.inputs, settings.memory, batch_first=True)
         self.head = nn.Sequential(
-            nn.Linear(settings.memory, settings.hidden), nn.GELU(), nn.Linear(settings.hidden, targets)
+            nn.Linear(settings.memory, settings.hidden), nn.GELU(), nn.Linear(settings.hidden, ports.targets)
         )
 
     def initial_state(self, batch: int) -> State:
         like = next(self.parameters())
         return like.new_zeros(batch, 1, self.gru.input_size), like.new_zeros(batch, 1, self.gru.hidden_size)
 
-    def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
+    def _remember(self, inputs: Tensor, state: State) -> tuple[Tensor, State]:
         filled, carried = forward_fill(inputs, state[0])
         features, memory = self.gru(filled, state[1].transpose(0, -2).contiguous())
-        return Estimate(self.head(features)), (carried, memory.transpose(0, -2))
+        return features, (carried, memory.transpose(0, -2))
+
+    def advance(self, inputs: Tensor, state: State) -> State:
+        return self._remember(inputs, state)[1]
+
+    def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
+        features, state = self._remember(inputs, state)
+        return Estimate(self.head(features)), state
 
 
 _RECIPE = {"window": 100, "batch": 32, "learning_rate": 3e-3, "warm_up": 0.0, "gradient_clip": 1.0}

@@ -1,25 +1,50 @@
 """`ridge` and `mean`: one linear map of the latest inputs, whose weights are zero for `mean`."""
 
+from abc import abstractmethod
+
+import torch
 from torch import Tensor, nn
 
+from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.holding import forward_fill
-from strikepoint.conditioning.scans import State
+from strikepoint.conditioning.scans import State, quickest_pieces
 from strikepoint.models.causal import CausalNetwork, Estimate
 from strikepoint.models.registry import Architecture
 from strikepoint.settings import Settings
 
 
-class Linear(CausalNetwork):
-    def __init__(self, inputs: int, targets: int, *_: object) -> None:
+class LatestReader(CausalNetwork):
+    """A function of each input's latest value."""
+
+    by_channel = True
+
+    def __init__(self, inputs: int) -> None:
         super().__init__()
-        self.map = nn.Linear(inputs, targets)
+        self.nothing = constant(torch.zeros(1, 1, inputs))
+
+    @abstractmethod
+    def read(self, latest: Tensor) -> Tensor: ...
 
     def initial_state(self, batch: int) -> State:
-        return (self.map.weight.new_zeros(batch, 1, self.map.in_features),)
+        return (self.nothing.expand(batch, -1, -1),)
+
+    def advance(self, inputs: Tensor, state: State) -> State:
+        for piece in quickest_pieces(inputs):
+            state = forward_fill(piece, *state)[1:]
+        return state
 
     def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
-        filled, carried = forward_fill(inputs, *state)
-        return Estimate(self.map(filled)), (carried,)
+        latest, carried = forward_fill(inputs, *state)
+        return Estimate(self.read(latest)), (carried,)
 
 
-LINEAR = Architecture(Linear, Settings, {"small": {}, "paper": {}})
+class Linear(LatestReader):
+    def __init__(self, inputs: int, targets: int) -> None:
+        super().__init__(inputs)
+        self.map = nn.Linear(inputs, targets)
+
+    def read(self, latest: Tensor) -> Tensor:
+        return self.map.forward(latest)
+
+
+LINEAR = Architecture(lambda ports, _: Linear(ports.inputs, ports.targets), Settings, {"small": {}, "paper": {}})

@@ -26,6 +26,13 @@ class Recipe(Settings):
 
     fault_share: Share = 0.0
     """The share of training time in which sensors fail."""
+    reject_faults: bool = True
+    """Readings that the health checks call stuck or zero reach the network as missing."""
+
+    folds: int = Field(5, ge=2, le=20)
+    """A disruption model is a committee, each of whose members is trained without one fold of the shots."""
+    repeats: int = Field(1, ge=1, le=20)
+    """How often the shots are dealt into folds anew, for further members."""
 
     perturbation: Literal["none", "gaussian", "mask"] = "none"
     perturbation_ratio: Share = 0.2
@@ -45,6 +52,10 @@ class Recipe(Settings):
         if self.spectral_loss and max(self.spectral_frames) > self.window:
             raise ValueError(f"spectral_frames must not be longer than the window of {self.window} steps")
         return self
+
+    @property
+    def members(self) -> int:
+        return self.folds * self.repeats
 
     def stage(self, progress: float) -> int:
         """Which of the three stages of progressive training a share of the schedule falls in."""

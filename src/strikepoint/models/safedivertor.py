@@ -1,5 +1,6 @@
 """SafeDivertor (Si et al., arXiv:2608.05669): the T1 network with four additions, each a switch."""
 
+from strikepoint.models.ports import Ports
 from strikepoint.models.registry import Architecture
 from strikepoint.models.t1 import T1, T1Settings
 
@@ -21,5 +22,10 @@ _SIZES: dict[str, dict[str, object]] = {
 }
 _ADDITIONS = {"prior": True, "perturbation": "gaussian", "spectral_loss": True, "progressive": True}
 
-BACKBONE = Architecture(T1, T1Settings, _SIZES)
-SAFEDIVERTOR = Architecture(T1, T1Settings, {preset: size | _ADDITIONS for preset, size in _SIZES.items()})
+
+def _network(ports: Ports, settings: T1Settings) -> T1:
+    return T1(ports.inputs, ports.targets, ports.window, settings)
+
+
+BACKBONE = Architecture(_network, T1Settings, _SIZES)
+SAFEDIVERTOR = Architecture(_network, T1Settings, {preset: size | _ADDITIONS for preset, size in _SIZES.items()})

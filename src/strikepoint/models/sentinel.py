@@ -13,10 +13,11 @@ from torch.nn import functional
 
 from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.history import History, Past
-from strikepoint.conditioning.scans import State, affine, from_row
+from strikepoint.conditioning.scans import State, affine, from_row, state_after
 from strikepoint.models.bumps import Bumps
 from strikepoint.models.causal import CausalNetwork, Estimate
 from strikepoint.models.linear import Linear
+from strikepoint.models.ports import Ports
 from strikepoint.models.recipe import Share
 from strikepoint.models.registry import Architecture
 from strikepoint.settings import Settings
@@ -58,9 +59,12 @@ class Reading(NamedTuple):
 
 
 class Sentinel(CausalNetwork):
-    def __init__(self, inputs: int, targets: int, _window: int, settings: SentinelSettings) -> None:
+    by_channel = True
+
+    def __init__(self, ports: Ports, settings: SentinelSettings) -> None:
         super().__init__()
         self.settings = settings
+        inputs, targets = ports.inputs, ports.targets
         self.history = History(inputs, settings.spans)
         self.patience = nn.Parameter(torch.zeros(inputs))
         rank = min(inputs, _WIDEST_IMPUTER)
@@ -112,6 +116,9 @@ class Sentinel(CausalNetwork):
 
     def initial_state(self, batch: int) -> State:
         return self.history.initial_state(batch)
+
+    def advance(self, inputs: Tensor, state: State) -> State:
+        return state_after(self.history, inputs, state)
 
     def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
         past, state = self.history(inputs, state)

@@ -6,7 +6,9 @@ from torch import Tensor, nn
 from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.scans import State, newest
 from strikepoint.models.causal import CausalNetwork, Estimate
+from strikepoint.models.committee import Committee
 from strikepoint.models.recipe import Recipe
+from strikepoint.tasks.task import Task
 
 # Channels times steps in one pass: few enough that a network's feature maps stay in the processor's cache.
 _VALUES_AT_ONCE = 100_000
@@ -35,10 +37,18 @@ class Windowed(CausalNetwork):
         return history.unfold(1, self.window, 1).transpose(2, 3)
 
     def newest_at(self, inputs: Tensor, steps: Tensor) -> Tensor:
-        """What a pass at each of `steps` would give, for one shot's inputs [time, channels]."""
         windows = self._windows(torch.cat([self.before_shot, inputs[None]], dim=1))[0]
         parts = torch.split(steps, self.windows_at_once)
         return torch.cat([self.passes(windows[part], slice(-1, None))[:, 0] for part in parts])
+
+    def advance(self, inputs: Tensor, state: State) -> State:
+        """Only `newest` can go on from this state, as no pass is made."""
+        return torch.cat([state[0], inputs], dim=1)[:, inputs.shape[1] :], *state[1:]
+
+    def newest(self, inputs: Tensor, state: State) -> Estimate:
+        if inputs.shape[1] < self.window:
+            inputs = torch.cat([state[0], inputs], dim=1)
+        return Estimate(self.passes(inputs[:, -self.window :], slice(-1, None)))
 
     def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
         recent, last, phase = state
@@ -54,5 +64,9 @@ class Windowed(CausalNetwork):
         return Estimate(outputs[:, due.cumsum(0)], held=~due.expand(batch, -1)), state
 
 
-def as_causal(network: nn.Module, inputs: int, targets: int, recipe: Recipe) -> CausalNetwork:
-    return network if isinstance(network, CausalNetwork) else Windowed(network, inputs, targets, recipe)
+def as_causal(network: nn.Module, task: Task, recipe: Recipe) -> CausalNetwork:
+    if isinstance(network, CausalNetwork):
+        return network
+    return Windowed(
+        network, len(task.channels), len(network) if isinstance(network, Committee) else task.label_width, recipe
+    )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from strikepoint.errors import listing
-from strikepoint.report.tables import Table, counted
+from strikepoint.report.tables import Table, counted, number
 from strikepoint.shots.missingness import FEWEST_SHOTS
 
 _MOST_SETS = 10
@@ -16,10 +16,6 @@ def summary_tables(summary: dict[str, Any]) -> list[Table]:
     if not any(signal["max_missing_share"] for signal in summary["signals"]):
         return [*tables, Table("No signal has a gap in any shot.", [], [])]
     return [*tables, gap_table(summary), failing_together_table(summary)]
-
-
-def _number(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.3g}"
 
 
 def _percent(share: float | None, digits: int = 1) -> str:
@@ -57,8 +53,8 @@ def signal_table(summary: dict[str, Any]) -> Table:
             signal["name"],
             signal["unit"],
             str(signal["channels"]),
-            _number(signal["minimum"]),
-            _number(signal["maximum"]),
+            number(signal["minimum"], ".3g"),
+            number(signal["maximum"], ".3g"),
             f"{signal['held_share']:.0%}",
         ]
         for signal in summary["signals"]

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from strikepoint.conditioning.learned import BandWidths, Scaling
+from strikepoint.conditioning.learned import Alarms, BandWidths, Scaling
 from strikepoint.errors import InputError
 from strikepoint.models.registry import Design
 from strikepoint.settings import Settings, read_versioned
 from strikepoint.shots.splits import Split
-from strikepoint.tasks.task import Task
+from strikepoint.tasks.choosing import AnyTask
 
 FORMAT_VERSION = 1
 CARD = "model.json"
@@ -23,10 +23,10 @@ class TrainingRecord(Settings):
     steps: int
     seconds: float
     validation_mse: float
-    """Standardised, of the weights that were kept."""
+    """Standardised, of the weights that were kept. For a disruption, of the risk out of fold."""
     history: tuple[tuple[int, float], ...]
     """The validation loss by training step."""
-    ridge_penalty: float
+    ridge_penalty: float | None
     fingerprints: dict[int, str]
     """Of each shot that was trained or validated on."""
 
@@ -37,7 +37,8 @@ class Card(Settings):
     training: TrainingRecord
     split: Split
     band: BandWidths
-    task: Task
+    alarms: Alarms | None = None
+    task: AnyTask
     scaling: Scaling
 
     @classmethod

@@ -12,7 +12,10 @@ from strikepoint.runtime.predictor import Output
 from strikepoint.tasks.task import Array
 
 INPUTS = ("inputs", "state")
-OUTPUTS = (*Output._fields, "next_state")
+
+
+def output_names(alarm: bool) -> list[str]:
+    return [*(name for name in Output._fields if alarm or name != "alarm"), "next_state"]
 
 
 class GraphPredictor:
@@ -34,8 +37,10 @@ class GraphPredictor:
 
     def run(self, chunk: Array, state: Array) -> tuple[Output, Array]:
         stepper = GraphStepper(self.session, state)
-        whole: list[NDArray[Any]] = [np.empty((len(chunk), *field.shape), field.dtype) for field in stepper.output]
-        pairs = list(zip(whole, stepper.output, strict=True))
+        whole: list[NDArray[Any]] = [
+            np.empty((len(chunk), *field.shape), field.dtype) for field in stepper.output.given
+        ]
+        pairs = list(zip(whole, stepper.output.given, strict=True))
         for step, readings in enumerate(chunk):
             stepper.readings[:] = readings
             stepper.advance()
@@ -51,8 +56,9 @@ class GraphStepper:
         kinds = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
         given = np.empty(session.get_inputs()[0].shape, np.float32)
         results = [np.empty(port.shape, kinds[port.type]) for port in session.get_outputs()[:-1]]
-        value, lower, upper, status, health = (result[0] for result in results)
-        self.readings, self.output = given[0], Output(value, lower, upper, status.reshape(()), health)
+        value, lower, upper, status, health, *alarm = (result[0] for result in results)
+        self.readings = given[0]
+        self.output = Output(value, lower, upper, status.reshape(()), health, alarm[0].reshape(()) if alarm else None)
         self._states = state.copy(), state.copy()
         self._turn = 0
         self._run = session.run_with_iobinding
@@ -60,7 +66,7 @@ class GraphStepper:
         for turn, binding in enumerate(self._bindings):
             for bind, names, buffers in [
                 (binding.bind_input, INPUTS, (given, self._states[turn])),
-                (binding.bind_output, OUTPUTS, (*results, self._states[1 - turn])),
+                (binding.bind_output, output_names(bool(alarm)), (*results, self._states[1 - turn])),
             ]:
                 for name, buffer in zip(names, buffers, strict=True):
                     bind(name, "cpu", 0, buffer.dtype.type, buffer.shape, buffer.ctypes.data)

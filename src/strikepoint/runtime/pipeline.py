@@ -8,14 +8,13 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from strikepoint.conditioning.band import Band
 from strikepoint.conditioning.flags import StatusFlags
+from strikepoint.conditioning.outlets import RiskOutlet, ValueOutlet
 from strikepoint.conditioning.scans import State
 from strikepoint.conditioning.sensors import Sensors
 from strikepoint.conditioning.status import Status
 from strikepoint.errors import InputError
-from strikepoint.models.linear import Linear
-from strikepoint.models.registry import FLOORS
+from strikepoint.models.registry import FLOORS, Design
 from strikepoint.models.windowed import as_causal
 from strikepoint.runtime.card import WEIGHTS, Card
 from strikepoint.runtime.predictor import Output
@@ -29,13 +28,12 @@ def save_networks(networks: dict[str, nn.Module], folder: Path) -> None:
 
 def load_networks(card: Card, folder: Path) -> dict[str, nn.Module]:
     """The model's bare network and its floors, by name."""
-    inputs, targets = len(card.task.channels), card.task.target.width
+    floors = [Design.of(name, "small", {}, card.task.kind) for name in FLOORS[card.task.kind]]
     with torch.random.fork_rng(devices=[]):
-        networks = {card.design.name: card.design.build(inputs, targets)}
-        networks |= {name: Linear(inputs, targets) for name in FLOORS}
+        networks = {design.name: design.build(card.task, card.scaling) for design in (card.design, *floors)}
     try:
         nn.ModuleDict(networks).eval().requires_grad_(False).load_state_dict(load_file(folder / WEIGHTS))
-    except (OSError, RuntimeError, SafetensorError) as error:
+    except (OSError, RuntimeError, ValueError, SafetensorError) as error:
         raise InputError(
             f"{folder / WEIGHTS} is missing, damaged or another model's. Restore it from a copy or train again."
         ) from error
@@ -45,28 +43,61 @@ def load_networks(card: Card, folder: Path) -> dict[str, nn.Module]:
 class Pipeline(nn.Module):
     def __init__(self, card: Card, network: nn.Module) -> None:
         super().__init__()
-        self.sensors = Sensors(card.scaling)
-        self.network = as_causal(network, len(card.task.channels), card.task.target.width, card.design.recipe)
-        self.mean, self.deviation = card.scaling.target_mean, card.scaling.target_deviation
-        self.band = Band(card.band, self.deviation)
+        task, recipe = card.task, card.design.recipe
+        self.sensors = Sensors(card.scaling, recipe.reject_faults)
+        self.network = as_causal(network, task, recipe)
+        self.outlet: ValueOutlet | RiskOutlet
+        if card.alarms and task.kind == "disruption":
+            self.outlet = RiskOutlet(card.alarms.rules[card.design.name], task.rate)
+        else:
+            self.outlet = ValueOutlet(task, card.scaling, card.band)
         self.flags = StatusFlags()
-        self.sensor_states = len(self.sensors.initial_state(1))
+        self._sensor_states = len(self.sensors.initial_state(1))
+        self._outlet_start = self._sensor_states + len(self.network.initial_state(1))
 
     @property
     def device(self) -> torch.device:
         return self.sensors.mean.device
 
     def initial_state(self) -> State:
-        return self.sensors.initial_state(1) + self.network.initial_state(1)
+        return self.sensors.initial_state(1) + self.network.initial_state(1) + self.outlet.initial_state(1)
+
+    def _parts(self, state: State) -> tuple[State, State, State]:
+        sensors, outlet = self._sensor_states, self._outlet_start
+        return state[:sensors], state[sensors:outlet], state[outlet:]
 
     def forward(self, readings: Tensor, state: State) -> tuple[tuple[Tensor, ...], State]:
-        """The fields of `Output` for a chunk of readings; the status keeps a channel axis of one."""
-        (inputs, health), sensor_state = self.sensors(readings, state[: self.sensor_states])
-        (level, spread, held), network_state = self.network.run(inputs, state[self.sensor_states :])
-        reach = self.band(level) if spread is None else self.band(level) * spread
-        value = level * self.deviation + self.mean
+        """The fields of `Output` for a chunk of readings; the status and the alarm keep a channel axis of one."""
+        sensor_state, network_state, outlet_state = self._parts(state)
+        (inputs, health), sensor_state = self.sensors(readings, sensor_state)
+        (level, spread, held), network_state = self.network.run(inputs, network_state)
+        (value, lower, upper, *alarm), outlet_state = self.outlet(level, spread, outlet_state)
         status = self.flags(health) if held is None else self.flags(health) + held[..., None] * float(Status.HELD)
-        return (value, value - reach, value + reach, status.to(torch.uint8), health), sensor_state + network_state
+        return (
+            value,
+            lower,
+            upper,
+            status.to(torch.uint8),
+            health,
+            *alarm,
+        ), sensor_state + network_state + outlet_state
+
+    def starting_point(self) -> State:
+        """For `advance` and `newest`, which raise no alarm and give no status."""
+        return self.initial_state()[: self._outlet_start]
+
+    def advance(self, readings: Tensor, state: State, channels: Tensor | None = None) -> State:
+        """Take in readings. Those of some `channels` will do for a network that goes by channel."""
+        sensor_state, network_state, _ = self._parts(state)
+        sensors = self.sensors if channels is None else self.sensors.of_channels(channels)
+        inputs, sensor_state = sensors.inputs(readings, sensor_state)
+        return sensor_state + self.network.advance(inputs, network_state)
+
+    def newest(self, readings: Tensor, state: State) -> Tensor:
+        """The value at the last step of each chunk, as [batch, values]."""
+        sensor_state, network_state, _ = self._parts(state)
+        inputs, _ = self.sensors.inputs(readings, sensor_state)
+        return self.outlet.value(self.network.newest(inputs, network_state).level)[:, 0]
 
     def stepper(self) -> "PipelineStepper":
         return PipelineStepper(self)
@@ -75,8 +106,8 @@ class Pipeline(nn.Module):
     def run(self, chunk: Array, state: State) -> tuple[Output, State]:
         readings = torch.from_numpy(np.array(chunk[None], np.float32)).to(self.device)
         outputs, state = self.forward(readings, state)
-        value, lower, upper, status, health = (output[0].cpu().numpy() for output in outputs)
-        return Output(value, lower, upper, status[:, 0], health), state
+        value, lower, upper, status, health, *alarm = (output[0].cpu().numpy() for output in outputs)
+        return Output(value, lower, upper, status[:, 0], health, alarm[0][:, 0] if alarm else None), state
 
 
 class PipelineStepper:
@@ -86,4 +117,4 @@ class PipelineStepper:
 
     def advance(self) -> Output:
         output, self._state = self._pipeline.run(self.readings[None], self._state)
-        return Output(*(field[0] for field in output))
+        return Output(*(field[0] for field in output.given))

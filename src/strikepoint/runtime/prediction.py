@@ -11,12 +11,15 @@ from strikepoint.errors import listing, notices
 from strikepoint.runtime.card import Card
 from strikepoint.runtime.predictor import Output
 from strikepoint.shots.signals import time_axis
-from strikepoint.tasks.task import Array
+from strikepoint.tasks.forecast import Forecast
+from strikepoint.tasks.task import Array, Task
 
 # A slip of one unit prefix is a factor of 1,000, less the spread between shots.
 _UNIT_SLIP = 200
 # Single rejected samples are common, and `status` marks them.
 _SHARE_WORTH_A_NOTICE = 0.01
+_MEANINGS = ("prediction", "lower edge of the 90% band", "upper edge of the 90% band")
+_RISK_MEANINGS = ("risk of disruption, from 0 to 1", "lowest risk in the committee", "highest risk in the committee")
 _FAULTS = {
     Health.WILD: "far outside the training range, and treated as missing there (is the unit right?)",
     Health.STUCK: "stuck, and treated as missing there",
@@ -25,29 +28,40 @@ _FAULTS = {
 }
 
 
+def _axes(task: Task) -> tuple[list[str], dict[str, xr.Variable]]:
+    """The dimensions of one step's value, and their coordinates."""
+    axis = task.target.axis
+    dimensions, coordinates = ([axis.name], axis.coordinates()) if axis else ([], {})
+    if not isinstance(task, Forecast):
+        return dimensions, coordinates
+    if task.average:
+        return dimensions, {"horizon": xr.Variable((), task.horizon, {"units": "s"}), **coordinates}
+    return ["horizon", *dimensions], {
+        "horizon": xr.Variable("horizon", task.leads / task.rate, {"units": "s"}),
+        **coordinates,
+    }
+
+
 def as_dataset(card: Card, shot: xr.Dataset, output: Output) -> xr.Dataset:
-    target = card.task.target
-    dimensions = ("time", target.axis.name) if target.axis else ("time",)
+    task, target = card.task, card.task.target
+    dimensions, axes = _axes(task)
     unit = {"units": target.unit} if target.unit else {}
+    meanings = _RISK_MEANINGS if output.alarm is not None else _MEANINGS
     variables = {
         target.name + suffix: xr.Variable(
-            dimensions, values if target.axis else values[:, 0], {"description": description, **unit}
+            ["time", *dimensions], values.reshape(-1, *task.output_shape), {"description": meaning, **unit}
         )
-        for suffix, values, description in [
-            ("", output.value, "prediction"),
-            ("_lower", output.lower, "lower edge of the 90% band"),
-            ("_upper", output.upper, "upper edge of the 90% band"),
-        ]
+        for suffix, values, meaning in zip(("", "_lower", "_upper"), output.given, meanings, strict=False)
     }
+    if card.alarms and output.alarm is not None:
+        rule = card.alarms.rules[card.design.name]
+        variables["alarm"] = xr.Variable("time", output.alarm.astype(bool), rule.model_dump())
     flags = {
         "flag_masks": np.array([flag.value for flag in Status], np.uint8),
         "flag_meanings": " ".join(str(flag.name).lower() for flag in Status),
     }
     variables["status"] = xr.Variable("time", output.status, flags)
-    coordinates = {
-        "time": time_axis(shot["time"].to_numpy()),
-        **(target.axis.coordinates() if target.axis else {}),
-    }
+    coordinates = {"time": time_axis(shot["time"].to_numpy()), **axes}
     attributes = {key: shot.attrs[key] for key in ("shot", "simulated") if key in shot.attrs}
     return xr.Dataset(
         variables, coordinates, {**attributes, "model": card.design.name, "trained_on": card.training.data}

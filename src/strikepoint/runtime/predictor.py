@@ -1,5 +1,6 @@
 """What every trained model becomes: `run(chunk, state)` gives `(output, state)`."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,13 +12,19 @@ from strikepoint.tasks.windows import STEPS_AT_ONCE
 
 class Output(NamedTuple):
     value: Array
-    """[time, targets], in the target's unit, as are the band's edges."""
+    """[time, values], in the target's unit, as are the band's edges. The task's `output_shape` is flattened."""
     lower: Array
     upper: Array
     status: NDArray[np.uint8]
     """[time], `Status` flags."""
     health: NDArray[np.uint8]
     """[time, input channels], `Health` codes."""
+    alarm: NDArray[np.uint8] | None = None
+    """[time], from a disruption model."""
+
+    @property
+    def given(self) -> list[NDArray[Any]]:
+        return [field for field in self if field is not None]
 
 
 class Stepper(Protocol):
@@ -38,9 +45,13 @@ class Predictor(Protocol):
         """Advance by `chunk` [time, input channels], in physical units. The given state is left as it was."""
 
 
-def run_shot(predictor: Predictor, readings: Array) -> Output:
-    state, outputs = predictor.initial_state(), []
+def pieces_of_shot(predictor: Predictor, readings: Array) -> Iterator[Output]:
+    state = predictor.initial_state()
     for start in range(0, len(readings), STEPS_AT_ONCE):
         output, state = predictor.run(readings[start : start + STEPS_AT_ONCE], state)
-        outputs.append(output)
+        yield output
+
+
+def run_shot(predictor: Predictor, readings: Array) -> Output:
+    outputs = (output.given for output in pieces_of_shot(predictor, readings))
     return Output(*(np.concatenate(field) for field in zip(*outputs, strict=True)))

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from strikepoint.conditioning.status import Health, Status
 from strikepoint.errors import InputError
 from strikepoint.runtime.predictor import Predictor
+from strikepoint.tasks.forecast import Forecast
 from strikepoint.tasks.task import Array, Task
 
 _STATUSES = [Status(flags) for flags in range(2 ** len(Status))]
@@ -15,13 +16,19 @@ _STATUSES = [Status(flags) for flags in range(2 ** len(Status))]
 
 class Step(NamedTuple):
     value: Array | np.float32
-    """In the target's unit: an array for a profile and a number for a scalar, as are the band's edges."""
+    """In the target's unit, as are the band's edges: a number, or an array over the horizon and the profile."""
     lower: Array | np.float32
     upper: Array | np.float32
     status: Status
     health: NDArray[np.uint8]
     """The `Health` of each input channel."""
     inputs: tuple[str, ...]
+    alarm: bool | None = None
+    """From a disruption model, whose value is the risk. Once raised it stays so until the stream is reset."""
+
+    @property
+    def risk(self) -> Array | np.float32 | None:
+        return None if self.alarm is None else self.value
 
     @property
     def faults(self) -> dict[str, Health]:
@@ -37,9 +44,11 @@ class Stream:
         self.inputs = task.channels
         self.units = task.units
         self.rate = task.rate
+        self.horizon = task.leads / task.rate if isinstance(task, Forecast) and not task.average else None
+        """The seconds ahead of each point of a forecast."""
         self._names = tuple(self.inputs)
         self._shape = (len(self.inputs),)
-        self._is_profile = task.target.axis is not None
+        self._output_shape = task.output_shape
         self._predictor = predictor
         self.reset()
 
@@ -61,7 +70,10 @@ class Stream:
             readings = np.ma.filled(readings, np.nan)
         with np.errstate(over="ignore"):
             self._stepper.readings[:] = readings
-        value, lower, upper, status, health = self._stepper.advance()
-        if self._is_profile:
-            return Step(value.copy(), lower.copy(), upper.copy(), _STATUSES[status], health.copy(), self._names)
-        return Step(value[0], lower[0], upper[0], _STATUSES[status], health.copy(), self._names)
+        value, lower, upper, status, health, alarm = self._stepper.advance()
+        rest = _STATUSES[status], health.copy(), self._names, None if alarm is None else bool(alarm)
+        if not (shape := self._output_shape):
+            return Step(value[0], lower[0], upper[0], *rest)
+        if len(shape) > 1:
+            value, lower, upper = value.reshape(shape), lower.reshape(shape), upper.reshape(shape)
+        return Step(value.copy(), lower.copy(), upper.copy(), *rest)

@@ -33,6 +33,10 @@ class ShotRecord(Settings):
     disruption_time: float | None = None
     fingerprint: str
 
+    @property
+    def ending_known(self) -> bool:
+        return bool(self.disruption_source) or self.disruption_time is not None
+
     @classmethod
     def of(cls, shot: xr.Dataset) -> "ShotRecord":
         digest = hashlib.sha256()

@@ -1,6 +1,6 @@
 """Splits by shot: seeded, so that the same shots and seed always give the same parts."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -16,8 +16,13 @@ class Split(Settings):
     test: tuple[int, ...]
 
 
-def split_shots(shots: Sequence[int], shares: Sequence[float] = DEFAULT_SHARES, seed: int = 0) -> Split:
-    """Deal shots out in the given proportions, at least one to each part whose share is not zero."""
+def split_shots(
+    shots: Sequence[int], shares: Sequence[float] = DEFAULT_SHARES, seed: int = 0, rare: Collection[int] = ()
+) -> Split:
+    """Deal shots out in the given proportions, at least one to each part whose share is not zero.
+
+    The shots in `rare` are spread over the parts in the same proportions.
+    """
     weights = np.array(shares, float)
     if len(weights) != 3 or not np.isfinite(weights).all() or min(weights[:2]) <= 0 or weights[2] < 0:
         raise InputError("--split takes TRAIN,VAL,TEST, such as 0.7,0.15,0.15 or 64,3,10. Only TEST may be 0.")
@@ -37,6 +42,10 @@ def split_shots(shots: Sequence[int], shares: Sequence[float] = DEFAULT_SHARES, 
     counts = least.copy()
     for _ in range(len(shots) - least.sum()):
         counts[np.argmax(np.where(least, exact - counts, -np.inf))] += 1
-    dealt = np.split(np.random.default_rng(seed).permutation(sorted(shots)), np.cumsum(counts)[:2])
+    order = np.random.default_rng(seed).permutation(sorted(shots))
+    places = np.empty(len(order))
+    for kind in (is_rare := np.isin(order, list(rare)), ~is_rare):
+        places[kind] = (np.arange(kind.sum()) + 0.5) / max(1, kind.sum())
+    dealt = np.split(order[places.argsort(kind="stable")], np.cumsum(counts)[:2])
     train, validation, test = (tuple(sorted(part.tolist())) for part in dealt)
     return Split(train=train, validation=validation, test=test)

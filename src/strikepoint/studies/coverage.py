@@ -31,8 +31,8 @@ class Coverage:
 
     def summary(self) -> dict[str, float | None]:
         return {
-            "coverage": self.covered / self.labels,
+            "coverage": self.covered / self.labels if self.labels else None,
             "coverage_where_high": self.high_covered / self.high_labels if self.high_labels else None,
             "high_above": self.high_above,
-            "mean_width": self.total_width / self.labels,
+            "mean_width": self.total_width / self.labels if self.labels else None,
         }

@@ -64,15 +64,10 @@ class ShotStore:
         return sum(len(steps) for steps in self._labelled)
 
     def append(self, example: Example) -> None:
-        self._labelled.append(np.empty(0, np.int32))
-        self._starts.append(self._starts[-1] + len(example.inputs))
-        self[len(self) - 1] = example
-
-    def __setitem__(self, shot: int, example: Example) -> None:
-        """Replace a shot's values by as many others."""
-        self._labelled[shot] = np.flatnonzero(np.isfinite(example.labels).any(axis=1)).astype(np.int32)
+        self._labelled.append(np.flatnonzero(np.isfinite(example.labels).any(axis=1)).astype(np.int32))
         for table, values in zip(self._tables, example, strict=True):
-            table.write(self._starts[shot], values)
+            table.write(self.steps, values)
+        self._starts.append(self.steps + len(example.inputs))
 
     def __getitem__(self, shot: int) -> Example:
         steps = self._starts[shot + 1] - self._starts[shot]

@@ -30,6 +30,8 @@ class Budget:
     """Seconds kept back for the work after the last step."""
     _started: float = field(default_factory=time.monotonic)
     schedule_start: float = 0.0
+    most_steps: int | None = None
+    """Where more would only overfit, a training by the clock ends early."""
 
     @property
     def spent(self) -> float:
@@ -47,10 +49,14 @@ class Budget:
             return steps_done / (self.steps or 1)
         # However slow the preparation was, the schedule keeps a tenth of the time.
         length = max(self.seconds - self.reserve - self.schedule_start, 0.1 * self.seconds)
-        return min(1.0, max(0.0, self.spent - self.schedule_start) / length)
+        by_steps = steps_done / self.most_steps if self.most_steps else 0.0
+        return min(1.0, max(by_steps, (self.spent - self.schedule_start) / length))
 
     def seconds_left(self, steps_done: int) -> float:
-        if self.seconds is None:
-            progress = self.progress(steps_done)
-            return (self.spent - self.schedule_start) * (1 - progress) / max(progress, 1e-9)
-        return max(0.0, self.seconds - self.spent)
+        progress = self.progress(steps_done)
+        at_this_pace = (self.spent - self.schedule_start) * (1 - progress) / max(progress, 1e-9)
+        return (
+            at_this_pace
+            if self.seconds is None
+            else max(0.0, min(self.seconds - self.spent, at_this_pace + self.reserve))
+        )

@@ -43,10 +43,10 @@ def graph_difference(model: Model, graph: Path) -> float:
     for seed in range(2):
         readings = _trial_shot(scaling, np.random.default_rng(seed))
         ours, theirs = run_shot(reference, readings), run_shot(predictor, readings)
-        if not all(np.array_equal(*pair) for pair in zip(ours[3:], theirs[3:], strict=True)):
+        if not all(np.array_equal(*pair) for pair in zip(ours.given[3:], theirs.given[3:], strict=True)):
             return np.inf
-        values = np.array(ours[:3])
-        beyond_rounding = np.abs(values - theirs[:3]) - np.spacing(np.abs(values))
+        values = np.array(ours.given[:3])
+        beyond_rounding = np.abs(values - theirs.given[:3]) - np.spacing(np.abs(values))
         size = np.maximum(scaling.target_deviation, np.abs(values - scaling.target_mean))
         largest = np.max(beyond_rounding / size, initial=largest)
     return float(largest)

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.status import Health, Status
 from strikepoint.runtime.card import Card
-from strikepoint.runtime.graph import INPUTS, OUTPUTS
+from strikepoint.runtime.graph import INPUTS, output_names
 from strikepoint.runtime.pipeline import Pipeline
+from strikepoint.tasks.forecast import Forecast
 from strikepoint.training.quiet import quietly
 
 OPSET = 20
@@ -40,12 +41,15 @@ def _metadata(card: Card) -> dict[str, object]:
         "model": card.design.name,
         "release": card.training.release,
         "trained_on": card.training.data,
+        "task": task.kind,
         "rate": task.rate,
         "inputs": task.channels,
         "input_units": task.units,
         "target": task.target.name,
         "target_unit": task.target.unit,
         "target_axis": task.target.axis.model_dump() if task.target.axis else None,
+        "output_shape": task.output_shape,
+        "horizon": (task.leads / task.rate).tolist() if isinstance(task, Forecast) and not task.average else None,
         "status_flags": {str(flag.name).lower(): flag.value for flag in Status},
         "health_codes": {code.name.lower(): code.value for code in Health},
     }
@@ -59,7 +63,7 @@ def write_graph(card: Card, network: nn.Module, path: Path) -> None:
             step,
             example,
             input_names=INPUTS,
-            output_names=OUTPUTS,
+            output_names=output_names(alarm=card.task.kind == "disruption"),
             opset_version=OPSET,
             dynamo=True,
             verbose=False,

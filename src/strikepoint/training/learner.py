@@ -12,6 +12,7 @@ from torch import Tensor
 
 from strikepoint.training.budget import Budget
 from strikepoint.training.lessons import Lesson
+from strikepoint.training.risk_validation import RiskValidation
 from strikepoint.training.validation import Score, Validation
 
 # Dense at the start, where a dataset of very few shots has its best weights.
@@ -22,7 +23,7 @@ MOST_TIME_VALIDATING = 0.1
 class Learner(lightning.LightningModule):
     """Each step's randomness follows from the seed and the step's number, so a resumed run repeats exactly."""
 
-    def __init__(self, validation: Validation, lesson: Lesson, budget: Budget, seed: int) -> None:
+    def __init__(self, validation: Validation | RiskValidation, lesson: Lesson, budget: Budget, seed: int) -> None:
         super().__init__()
         self.validation, self.lesson, self.budget, self.seed = validation, lesson, budget, seed
         self.network, self.recipe = validation.network, validation.recipe
@@ -62,7 +63,8 @@ class Learner(lightning.LightningModule):
     def on_train_batch_end(self, *_: Any) -> None:
         self.steps_done += 1
         before, self.progress = self.progress, max(self.progress, self.budget.progress(self.steps_done))
-        due = any(before < mark <= self.progress for mark in VALIDATE_AT)
+        # A lesson that knows when to end runs to that end: few validation shots would only pick noise on the way.
+        due = not self.lesson.most_steps and any(before < mark <= self.progress for mark in VALIDATE_AT)
         affordable = self.budget.steps or self._seconds_validating < MOST_TIME_VALIDATING * self.budget.spent
         if self.progress >= 1 or (due and affordable):
             self._validate()

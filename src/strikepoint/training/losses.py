@@ -11,6 +11,8 @@ def mean_where(values: Tensor, counted: Tensor) -> Tensor:
 
 
 def squared_error(prediction: Tensor, labels: Tensor) -> Tensor:
+    """A network that answers for fewer steps than it reads answers for the last."""
+    labels = labels[:, -prediction.shape[1] :]
     return mean_where((prediction.float() - labels.nan_to_num()).square(), ~labels.isnan())
 
 

@@ -6,7 +6,10 @@ from pathlib import Path
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.shots.dataset import Dataset
 from strikepoint.shots.splits import Split, split_shots
+from strikepoint.tasks.disruption import Disruption, Lookahead
+from strikepoint.tasks.task import Task
 
+FEWEST_OF_EACH_ENDING = 2
 _PARTS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation"], "validation"),
@@ -14,15 +17,30 @@ _PARTS = {
 }
 
 
-def choose_split(dataset: Dataset, target: str, split: Sequence[float] | str | Path, seed: int) -> Split:
-    """Split the shots that have the target."""
+def choose_split(dataset: Dataset, task: Task, split: Sequence[float] | str | Path, seed: int) -> Split:
+    """Split the shots that have labels."""
+    parts = _deal(dataset, task, split, seed)
+    if isinstance(task, Disruption):
+        records = [dataset.records[shot] for shot in parts.train + parts.validation]
+        healthy = sum(record.disruption_time is None for record in records)
+        warnable = sum(task.can_warn(record) for record in records)
+        if min(healthy, warnable) < FEWEST_OF_EACH_ENDING:
+            raise InputError(
+                f"{dataset.path}: the training and validation shots have {warnable} disruptions with a record ahead of "
+                f"them and {healthy} healthy endings. An alarm takes at least {FEWEST_OF_EACH_ENDING} of each."
+            )
+    return parts
+
+
+def _deal(dataset: Dataset, task: Task, split: Sequence[float] | str | Path, seed: int) -> Split:
     with concerning(dataset.path):
-        if not (usable := dataset.shots_with(target)):
-            raise InputError(f"'{target}' is missing (NaN) throughout every shot. Choose another --target.")
+        if not (usable := task.labelled_shots(dataset)):
+            raise InputError(f"every shot is without {task.label_name}. {task.way_to_labels}")
         if unusable := sorted(set(dataset.shots) - set(usable)):
-            notices.warning("Left out, as they have no value of %s: shots %s", target, listing(unusable))
+            notices.warning("Left out, as they are without %s: shots %s", task.label_name, listing(unusable))
         if not isinstance(split, str | Path):
-            return split_shots(usable, split, seed)
+            disruptive = [shot for shot in usable if dataset.records[shot].disruption_time is not None]
+            return split_shots(usable, split, seed, disruptive if isinstance(task, Lookahead) else ())
     with concerning(split):
         parts = _read_parts(Path(split))
         if unknown := sorted(parts.keys() - dataset.shots):

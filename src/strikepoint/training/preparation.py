@@ -1,63 +1,106 @@
 """Training and validation shots, standardised by the training shots alone."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+import xarray as xr
+from torch import Tensor
 
 from strikepoint.conditioning.habits import learn_scaling
 from strikepoint.conditioning.learned import Scaling
 from strikepoint.conditioning.sensors import Sensors
 from strikepoint.errors import InputError, concerning, listing, notices
+from strikepoint.faults.episodes import KINDS, inject_episodes
+from strikepoint.models.recipe import Recipe
 from strikepoint.progress import track
-from strikepoint.shots.dataset import Dataset
+from strikepoint.shots.dataset import Dataset, ShotRecord
 from strikepoint.shots.splits import Split
+from strikepoint.tasks.disruption import Disruption
+from strikepoint.tasks.forecast import Forecast
 from strikepoint.tasks.task import Task
 from strikepoint.tasks.windows import Example, ShotStore
 
 
 @dataclass(frozen=True)
 class Prepared:
+    task: Task
     scaling: Scaling
-    training: ShotStore
-    validation: ShotStore
     sensors: Sensors
     readings: ShotStore
-    """The training shots' inputs in physical units, for faults to be injected into."""
+    """The training shots in physical units, for faults to be injected into."""
+    training: ShotStore
+    validation: ShotStore
+    training_records: list[ShotRecord]
+    validation_records: list[ShotRecord]
+
+    def faulted(
+        self, shot: int, share: float, generator: np.random.Generator, kinds: tuple[str, ...] = KINDS
+    ) -> Tensor:
+        """A training shot's inputs, with failing sensors in `share` of the time."""
+        readings = inject_episodes(self.readings[shot].inputs, share, generator, kinds)
+        return self.sensors.whole_shot(torch.from_numpy(readings))
+
+    def windows(
+        self, stops: list[tuple[int, int]], recipe: Recipe, generator: np.random.Generator
+    ) -> tuple[Tensor, Tensor]:
+        """Inputs and labels before each (training shot, stop), with the recipe's faults."""
+        inputs, labels = map(torch.from_numpy, self.training.cut(stops, recipe.window))
+        if recipe.fault_share:
+            windows = self.readings.cut(stops, recipe.window).inputs
+            faulted = np.stack([inject_episodes(window, recipe.fault_share, generator) for window in windows])
+            inputs, _ = self.sensors.inputs(torch.from_numpy(faulted), self.sensors.initial_state(len(stops)))
+        return inputs, labels
 
 
 @contextmanager
-def prepare(dataset: Dataset, task: Task, split: Split) -> Iterator[Prepared]:
-    widths = len(task.channels), task.target.width
-    with (
-        closing(ShotStore(*widths)) as training,
-        closing(ShotStore(*widths)) as validation,
-        closing(ShotStore(widths[0], 0)) as raw,
-    ):
-        for number in track([*split.train, *split.validation], "Reading shots"):
-            shot = dataset[number]
-            with concerning(dataset.file(number)):
-                example = Example(task.inputs_of(shot), task.labels_of(shot))
-            (training if number in split.train else validation).append(example)
-        scaling = learn_scaling(training)
-        sensors = Sensors(scaling)
-        for store, numbers in [(training, split.train), (validation, split.validation)]:
-            for index, (readings, labels) in enumerate(store):
-                if store is training:
-                    raw.append(Example(readings, labels[:, :0]))
-                    _report_glitches(numbers[index], readings, task, scaling)
-                labels = scaling.standardise_target(scaling.credible_labels(labels, numbers[index]))
-                store[index] = Example(sensors.whole_shot(torch.from_numpy(readings)).numpy(), labels)
+def prepare(dataset: Dataset, task: Task, split: Split, recipe: Recipe) -> Iterator[Prepared]:
+    # A committee's members validate on each other's shots, so it has no use for a part set aside.
+    parts = (split.train + split.validation, ()) if isinstance(task, Disruption) else (split.train, split.validation)
+    records = [[dataset.records[number] for number in part] for part in parts]
+    with ExitStack() as stack:
+        readings, training, validation = (
+            stack.enter_context(closing(ShotStore(len(task.channels), width)))
+            for width in (task.target.width, task.label_width, task.label_width)
+        )
+        for number in track(parts[0], "Reading shots"):
+            readings.append(_read(dataset, number, task)[1])
+        scaling = learn_scaling(readings)
+        if isinstance(task, Disruption):
+            scaling = Scaling(channels=scaling.channels, target_mean=0, target_deviation=1)
+        sensors = Sensors(scaling, recipe.reject_faults)
+
+        def standardised(number: int, shot: Example) -> Example:
+            labels = task.labels_from(scaling.standardise_target(scaling.credible_labels(shot.labels, number)))
+            return Example(sensors.whole_shot(torch.from_numpy(shot.inputs)).numpy(), labels)
+
+        for number, example in zip(parts[0], readings, strict=True):
+            _report_glitches(number, example.inputs, task, scaling)
+            training.append(standardised(number, example))
+        for number in parts[1]:
+            shot, example = _read(dataset, number, task)
+            example = standardised(number, example)
+            if isinstance(task, Forecast) and not (quenching := task.reaches_quench(shot)).all():
+                # These few steps would carry nearly all of the loss by which the weights are chosen.
+                example.labels[quenching] = np.nan
+            validation.append(example)
         with concerning(dataset.path):
-            if not training.label_count or not validation.label_count:
+            if not training.label_count or (parts[1] and not validation.label_count):
+                other = "--horizon, --target" if isinstance(task, Forecast) else "--target"
                 raise InputError(
                     f"'{task.target.name}' is never measured in the training or in the validation shots. "
-                    "Choose another --target or --split."
+                    f"Choose another {other} or --split."
                 )
             _report_habits(task, scaling)
-        yield Prepared(scaling, training, validation, sensors, raw)
+        yield Prepared(task, scaling, sensors, readings, training, validation, *records)
+
+
+def _read(dataset: Dataset, number: int, task: Task) -> tuple[xr.Dataset, Example]:
+    shot = dataset[number]
+    with concerning(dataset.file(number)):
+        return shot, Example(task.inputs_of(shot), task.measured(shot))
 
 
 def _report_glitches(shot: int, readings: np.ndarray, task: Task, scaling: Scaling) -> None:

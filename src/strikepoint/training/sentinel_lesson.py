@@ -11,19 +11,16 @@ from torch import Tensor
 
 from strikepoint.conditioning.history import NEVER_SEEN, Past
 from strikepoint.conditioning.scans import from_row
-from strikepoint.faults.episodes import MOST_FAILING, inject_episodes
+from strikepoint.faults.episodes import MOST_FAILING
 from strikepoint.models.recipe import Recipe
 from strikepoint.models.sentinel import Sentinel
 from strikepoint.training.floors import Floors
 from strikepoint.training.losses import mean_where, spectral_error
 from strikepoint.training.perturbation import perturb
+from strikepoint.training.pools import Pools, pool_size
 from strikepoint.training.preparation import Prepared
-from strikepoint.training.sentinel_caution import settle_trust, settle_unease
-from strikepoint.training.validation import Validation
 
-# A pool of examples is bounded in all three, whatever the dataset's size.
-POOL_VALUES, POOL_STEPS, POOL_SHOTS = 40_000_000, 300_000, 96
-POOL_PASSES = 6
+POOL_SHOTS, POOL_PASSES = 96, 6
 # Errors count less where the network expects large ones, as in ELMs and faults, but no step counts without bound.
 _SPREAD_POWER, _SPREAD_FLOOR, _USUAL_SPREAD = 0.9, 0.05, 0.2
 # Beyond so many spreads, as under a fault that nothing reveals, an error counts linearly.
@@ -32,18 +29,18 @@ _SPREAD_WEIGHT, _LEAST_SPREAD = 0.01, 1e-4
 
 
 class SentinelLesson:
+    most_steps = None
+
     def __init__(self, network: Sentinel, data: Prepared, floors: Floors, recipe: Recipe, seed: int) -> None:
-        self.network, self.data, self.recipe, self.seed = network, data, recipe, seed
+        self.network, self.data, self.recipe = network, data, recipe
         network.start_from(floors.ridge, floors.prior, -data.sensors.mean / data.sensors.deviation)
         # Pools are filled on the processor, wherever the network trains.
         self._history = copy.deepcopy(network.history)
         width = (network.history.rows + 1) * data.training.inputs + data.training.targets
-        self._size = max(1, min(POOL_STEPS, POOL_VALUES // width, data.training.label_count) // recipe.window)
-        self._steps_per_pool = max(20, POOL_PASSES * self._size // recipe.batch)
-        self._pools: dict[int, tuple[Tensor, Tensor]] = {}
+        self._size = max(1, pool_size(width, data.training.label_count) // recipe.window)
+        self._pools = Pools(self._fill, max(20, POOL_PASSES * self._size // recipe.batch), seed)
 
-    def _fill(self, number: int) -> tuple[Tensor, Tensor]:
-        generator = np.random.default_rng([self.seed, number])
+    def _fill(self, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
         store = self.data.training
         chosen = list(store.random_steps_by_shot(generator, self._size, POOL_SHOTS))
         counts = [len(ends) for _, ends in chosen]
@@ -51,8 +48,7 @@ class SentinelLesson:
         labels = torch.empty(sum(counts), self.recipe.window, store.targets)
         parts = zip(chosen, torch.split(rows, counts), torch.split(labels, counts), strict=True)
         for (shot, ends), shot_rows, shot_labels in parts:
-            readings = inject_episodes(self.data.readings[shot].inputs, self.recipe.fault_share, generator)
-            inputs = self.data.sensors.whole_shot(torch.from_numpy(readings))
+            inputs = self.data.faulted(shot, self.recipe.fault_share, generator)
             past, _ = self._history(inputs[None], self._history.initial_state(1))
             steps = torch.from_numpy(ends[:, None] + np.arange(1 - self.recipe.window, 1)).clamp(min=0)
             torch.cat([past.values[0][steps], past.age[0][steps]], dim=-2, out=shot_rows)
@@ -60,10 +56,7 @@ class SentinelLesson:
         return rows, labels
 
     def batch(self, step: int, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
-        if (number := step // self._steps_per_pool) not in self._pools:
-            self._pools.clear()
-            self._pools[number] = self._fill(number)
-        rows, labels = self._pools[number]
+        rows, labels = self._pools.at(step)
         chosen = torch.from_numpy(generator.integers(len(rows), size=self.recipe.batch))
         return rows.index_select(0, chosen), labels.index_select(0, chosen)
 
@@ -96,7 +89,3 @@ class SentinelLesson:
         if self.recipe.matches_spectra(progress):
             loss = loss + spectral_error(level, labels, self.recipe)
         return loss
-
-    def conclude(self, validation: Validation) -> None:
-        settle_trust(self.network, validation)
-        settle_unease(self.network, validation)

@@ -10,7 +10,7 @@ from strikepoint.models.registry import DEFAULT_MODEL, Design
 from strikepoint.runtime.model import Model, load
 from strikepoint.shots.dataset import Dataset, open_dataset
 from strikepoint.shots.splits import DEFAULT_SHARES
-from strikepoint.tasks.task import choose_task
+from strikepoint.tasks.choosing import TaskOptions, choose_task
 from strikepoint.training.budget import Budget, training_seconds
 from strikepoint.training.parts import choose_split
 
@@ -22,6 +22,11 @@ def train(
     task: str = "reconstruct",
     target: str | None = None,
     inputs: Sequence[str] | None = None,
+    horizon: float | None = None,
+    average: bool = False,
+    planned: Sequence[str] | None = None,
+    warning: Sequence[float] | None = None,
+    false_alarm_rate: float | None = None,
     model: str = DEFAULT_MODEL,
     preset: str = "small",
     minutes: float | None = None,
@@ -40,9 +45,11 @@ def train(
         raise InputError(f"the seed cannot be {seed}. Give --seed a whole number from 0 up.")
     dataset = open_dataset(dataset)
     with concerning(dataset.path):
-        chosen = choose_task(dataset, task, target, inputs)
-    parts = choose_split(dataset, chosen.target.name, split, seed)
-    design = Design.of(model, preset, settings or {})
+        chosen = choose_task(
+            dataset, task, TaskOptions(target, inputs, horizon, average, planned, warning, false_alarm_rate)
+        )
+    parts = choose_split(dataset, chosen, split, seed)
+    design = Design.of(model, preset, settings or {}, chosen.kind, chosen.rate)
 
     from strikepoint.training.job import Job
 

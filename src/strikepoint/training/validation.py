@@ -38,7 +38,7 @@ class Validation:
         return 1 + CALIBRATION_PASSES_PER_WINDOW if isinstance(self.network, Windowed) else 8
 
     def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(next(self.network.parameters()).device)
+        return torch.from_numpy(values).to(self.network.device)
 
     def _evenly_placed(self, count: int) -> list[tuple[int, int]]:
         return self.shots.labelled_steps((np.arange(count) + 0.5) / count)
@@ -63,7 +63,7 @@ class Validation:
         return Score(float(objective(level, labels, self.recipe, 1.0)), float(squared_error(level, labels)))
 
     @torch.no_grad()
-    def band(self) -> BandWidths:
+    def band(self, knots: int) -> BandWidths:
         self.network.eval()
         if isinstance(self.network, Windowed):
             # Each pass is held for up to `refresh` steps, and the band has to cover that as well.
@@ -76,4 +76,4 @@ class Validation:
             spread = torch.ones_like(level)
         else:
             level, spread, labels = self._whole_shots()
-        return calibrate_band(level.cpu().numpy(), spread.cpu().numpy(), labels.cpu().numpy(), len(self.sampled))
+        return calibrate_band(level.cpu().numpy(), spread.cpu().numpy(), labels.cpu().numpy(), len(self.sampled), knots)

@@ -1,40 +1,39 @@
 """One shot's prediction beside its measurement."""
 
+from collections.abc import Iterator
 from html import escape
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
 from numpy.typing import NDArray
 from plotly.subplots import make_subplots
 
-from strikepoint.report.tables import with_unit
-from strikepoint.runtime.predictor import Output
+from strikepoint.report.pictures import (
+    BAND,
+    MEASURED,
+    MOST_TRACE_POINTS,
+    PREDICTED,
+    Picture,
+    label,
+    shot_caption,
+    steps_to_draw,
+    telling_shots,
+)
+from strikepoint.runtime.model import Model
+from strikepoint.runtime.predictor import Output, run_shot
+from strikepoint.shots.dataset import Dataset
 from strikepoint.shots.signals import Axis, Signal
+from strikepoint.studies.unseen import read_labelled
 from strikepoint.tasks.task import Array
 
 MOST_MAP_CELLS = 75_000
-MOST_TRACE_POINTS = 6_000
-_MEASURED, _PREDICTED, _BAND = "#222222", "#D55E00", "rgba(213, 94, 0, 0.22)"
 
 
 class Comparison(NamedTuple):
     time: NDArray[np.float64]
     measured: Array
     predicted: Output
-
-
-def steps_to_draw(measured: Array, most: int) -> NDArray[np.intp]:
-    """At most `most` labelled steps. Each stretch gives its most extreme one, so that short ELMs survive."""
-    labelled = np.flatnonzero(np.isfinite(measured).any(axis=1))
-    peaks = np.nanmax(np.abs(measured[labelled]), axis=1)
-    stretches = np.array_split(np.arange(len(labelled)), min(most, len(labelled)))
-    return labelled[[stretch[peaks[stretch].argmax()] for stretch in stretches]]
-
-
-def _label(name: str, unit: str) -> str:
-    # Plotly reads tags in its labels.
-    return escape(with_unit(name, unit), quote=False)
 
 
 def shot_figure(shot: Comparison, target: Signal) -> go.Figure:
@@ -53,9 +52,9 @@ def shot_figure(shot: Comparison, target: Signal) -> go.Figure:
         _add_maps(figure, shot, target, target.axis)
     _add_traces(figure, shot, channel, row=maps + 1, error_row=None if target.axis else 2)
     figure.update_yaxes(exponentformat="power", nticks=6)
-    figure.update_yaxes(title_text=_label(target.name, target.unit), row=maps + 1)
+    figure.update_yaxes(title_text=label(target.name, target.unit), row=maps + 1)
     if not target.axis:
-        figure.update_yaxes(title_text=_label("error", target.unit), row=2)
+        figure.update_yaxes(title_text=label("error", target.unit), row=2)
     figure.update_xaxes(title_text="Time (s)", row=len(titles))
     figure.update_annotations(x=0, xanchor="left", font_size=14)
     return figure.update_layout(
@@ -82,11 +81,11 @@ def _add_maps(figure: go.Figure, shot: Comparison, target: Signal, axis: Axis) -
         heatmap = go.Heatmap(x=shot.time[steps], y=places, z=values.T, coloraxis=scale, hovertemplate=hover)
         figure.add_trace(heatmap, row, 1)
         figure.update_yaxes(
-            title_text=_label(axis.name.rpartition("-")[2], axis.unit), matches="y" if row > 1 else None, row=row
+            title_text=label(axis.name.rpartition("-")[2], axis.unit), matches="y" if row > 1 else None, row=row
         )
     # A few extreme values would otherwise leave the rest of the map in one colour.
     low, high = np.nanquantile(measured, [0.002, 0.998])
-    bar = {"title": {"text": _label(target.name, target.unit), "side": "right"}, "thickness": 14, "ypad": 0}
+    bar = {"title": {"text": label(target.name, target.unit), "side": "right"}, "thickness": 14, "ypad": 0}
     bar |= {"exponentformat": "power", "yanchor": "bottom"}
     top, middle, bottom = (figure.get_subplot(row, 1).yaxis.domain for row in (1, 2, 3))
     figure.update_layout(
@@ -104,7 +103,7 @@ def _add_maps(figure: go.Figure, shot: Comparison, target: Signal, axis: Axis) -
             | {
                 "y": bottom[0],
                 "len": bottom[1] - bottom[0],
-                "title": {"text": _label("error", target.unit), "side": "right"},
+                "title": {"text": label("error", target.unit), "side": "right"},
             },
         },
     )
@@ -118,9 +117,26 @@ def _add_traces(figure: go.Figure, shot: Comparison, channel: int, row: int, err
         line = {"color": colour, "width": width}
         figure.add_trace(go.Scatter(x=shot.time[steps], y=values, mode="lines", line=line, **style), row, 1)
 
-    add(lower, row, _BAND, 0, name="lower", showlegend=False)
-    add(upper, row, _BAND, 0, name="90% band", fill="tonexty", fillcolor=_BAND)
-    add(measured, row, _MEASURED, name="measured")
-    add(value, row, _PREDICTED, name="predicted")
+    add(lower, row, BAND, 0, name="lower", showlegend=False)
+    add(upper, row, BAND, 0, name="90% band", fill="tonexty", fillcolor=BAND)
+    add(measured, row, MEASURED, name="measured")
+    add(value, row, PREDICTED, name="predicted")
     if error_row:
-        add(value - measured, error_row, _MEASURED, name="error", showlegend=False)
+        add(value - measured, error_row, MEASURED, name="error", showlegend=False)
+
+
+def pictures(model: Model, dataset: Dataset, evaluation: dict[str, Any]) -> Iterator[Picture]:
+    target = model.card.task.target
+    note = (
+        "Drag to zoom, and double-click to go back. Each prediction uses only inputs up to its own time. A long shot "
+        "is thinned to the step of each short stretch whose measured value is most extreme, so that ELMs stay visible."
+    )
+    if evaluation["method"]["newest_step_stride"] > 1:
+        note += " A window model holds its output between passes, which pictures and band include and scores do not."
+    if target.axis:
+        note += " Colour scales saturate at the most extreme 0.2% of the measured values."
+    errors = {int(shot): of[evaluation["model"]]["newest_step"]["mse"] for shot, of in evaluation["per_shot"].items()}
+    for number, rank in telling_shots(errors).items():
+        shot, (readings, measured) = read_labelled(model, dataset, number)
+        comparison = Comparison(shot["time"].to_numpy(), measured, run_shot(model.predictor, readings))
+        yield Picture(shot_caption(number, dataset.origin([number]), rank), shot_figure(comparison, target), note)

@@ -1,0 +1,119 @@
+"""Alarms scored by shot, where only the first counts."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from strikepoint.metrics.resampling import interval, plain, share_interval, shot_counts
+
+Series = NDArray[np.floating[Any]]
+Outcome = Literal["true", "late", "early", "missed", "false", "quiet"]
+OUTCOMES: tuple[Outcome, ...] = ("true", "late", "early", "missed", "false", "quiet")
+# Times are differences of rounded numbers.
+_ROUNDING = 1e-6
+
+
+class WarningTimes(NamedTuple):
+    """An alarm is true if it comes between so many seconds before the disruption."""
+
+    shortest: float
+    longest: float
+
+
+class Course(NamedTuple):
+    """The new highs of a shot's score, which is all that it takes to place the first alarm at any threshold."""
+
+    times: Series
+    highs: Series
+    disruption: float | None
+
+    @classmethod
+    def of(cls, time: Series, score: Series, disruption: float | None) -> "Course":
+        """NaN scores raise no alarm, and nor does anything after the disruption."""
+        counted = np.isfinite(score) & (time <= (math.inf if disruption is None else disruption + _ROUNDING))
+        highs = np.maximum.accumulate(score[counted].astype(float))
+        new = np.diff(highs, prepend=-np.inf) > 0
+        return cls(time[counted][new], highs[new], disruption)
+
+    def alarm_time(self, threshold: float) -> float | None:
+        first = np.searchsorted(self.highs, threshold, side="right")
+        return float(self.times[first]) if first < len(self.times) else None
+
+    def peak(self, warning: float = 0) -> float:
+        """The highest score; in a shot that disrupts, up to `warning` seconds before that."""
+        deadline = math.inf if self.disruption is None else self.disruption - warning + _ROUNDING
+        return float(self.highs[self.times <= deadline].max(initial=-np.inf))
+
+    def warning_time(self, threshold: float) -> float | None:
+        alarm = self.alarm_time(threshold)
+        return None if alarm is None or self.disruption is None else self.disruption - alarm
+
+    def outcome(self, threshold: float, limits: WarningTimes) -> Outcome:
+        if self.disruption is None:
+            return "quiet" if self.alarm_time(threshold) is None else "false"
+        if (warning := self.warning_time(threshold)) is None:
+            return "missed"
+        if warning < limits.shortest - _ROUNDING:
+            return "late"
+        return "early" if warning > limits.longest + _ROUNDING else "true"
+
+
+def _peaks(courses: Sequence[Course], limits: WarningTimes) -> tuple[Series, NDArray[np.bool_]]:
+    peaks = np.array([course.peak(limits.shortest) for course in courses])
+    return peaks, np.array([course.disruption is not None for course in courses], bool)
+
+
+def _areas(peaks: Series, disrupts: NDArray[np.bool_], counts: Series) -> NDArray[np.float64]:
+    """The AUC for each row of `counts`: the chance that a disruptive shot outranks a healthy one, ties by half."""
+    order = np.argsort(peaks[~disrupts])
+    healthy = peaks[~disrupts][order]
+    below = np.pad(counts[:, ~disrupts][:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+    beaten = sum(below[:, np.searchsorted(healthy, peaks[disrupts], side=side)] for side in ("left", "right")) / 2
+    with np.errstate(invalid="ignore"):
+        return np.asarray((counts[:, disrupts] * beaten).sum(axis=1) / (counts[:, disrupts].sum(axis=1) * below[:, -1]))
+
+
+def alarm_scores(courses: Sequence[Course], threshold: float, limits: WarningTimes) -> dict[str, Any]:
+    """Counts and rates of the outcomes, and the AUC, which has no early cut. None is undefined."""
+    outcomes = [course.outcome(threshold, limits) for course in courses]
+    counts: dict[str, int] = {outcome: outcomes.count(outcome) for outcome in OUTCOMES}
+    healthy = counts["false"] + counts["quiet"]
+    disruptive = len(courses) - healthy
+    pairs = zip(courses, outcomes, strict=True)
+    warnings = [course.warning_time(threshold) or 0.0 for course, outcome in pairs if outcome == "true"]
+    areas = _areas(*_peaks(courses, limits), shot_counts(len(courses))) if courses else np.array([np.nan])
+    return {
+        "disruptive": disruptive,
+        "healthy": healthy,
+        **counts,
+        "true_alarm_rate": counts["true"] / disruptive if disruptive else None,
+        "true_alarm_interval": share_interval(counts["true"], disruptive),
+        "false_alarm_rate": counts["false"] / healthy if healthy else None,
+        "false_alarm_interval": share_interval(counts["false"], healthy),
+        "auc": plain(areas[0]),
+        "auc_interval": interval(areas),
+        "median_warning": float(np.median(warnings)) if warnings else None,
+        "mean_warning": float(np.mean(warnings)) if warnings else None,
+    }
+
+
+def roc_curve(courses: Sequence[Course], limits: WarningTimes) -> dict[str, list[float]] | None:
+    """The shares of healthy shots that alarm, and of disruptive ones that do so in time, as the threshold falls."""
+    peaks, disrupts = _peaks(courses, limits)
+    if disrupts.all() or not disrupts.any():
+        return None
+    levels = np.unique(peaks)[::-1]
+    return {
+        name: [0.0, *(1 - np.searchsorted(np.sort(peaks[shots]), levels) / shots.sum()).tolist()]
+        for name, shots in {"false_alarm_rate": ~disrupts, "warned_rate": disrupts}.items()
+    }
+
+
+def warning_curve(courses: Sequence[Course], threshold: float) -> dict[str, list[float]]:
+    """Each warning time, longest first, with the share of disruptive shots that had at least so long."""
+    warnings = [course.warning_time(threshold) for course in courses if course.disruption is not None]
+    given = sorted((warning for warning in warnings if warning is not None), reverse=True)
+    return {"warning": given, "share": [(rank + 1) / len(warnings) for rank in range(len(given))]}

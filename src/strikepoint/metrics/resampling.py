@@ -1,0 +1,41 @@
+"""Intervals that count shots, not samples, as independent."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+CONFIDENCE = 0.95
+RESAMPLES = 1000
+
+Interval = tuple[float, float] | None
+
+
+def shot_counts(shots: int) -> NDArray[np.float64]:
+    """[1 + resamples, shots]: how often each is drawn. The first row is the shots as they are."""
+    drawn = np.random.default_rng(0).multinomial(shots, np.full(shots, 1 / shots), RESAMPLES)
+    return np.vstack([np.ones(shots), drawn])
+
+
+def plain(value: ArrayLike) -> float | None:
+    """A number as JSON can hold it."""
+    return float(np.asarray(value)) if np.isfinite(value) else None
+
+
+def interval(resampled: NDArray[np.float64]) -> Interval:
+    """From a score for each row of `shot_counts`. None if resampling cannot move it, as with one shot."""
+    defined = resampled[1:][np.isfinite(resampled[1:])]
+    if not len(defined) or defined.min() == defined.max():
+        return None
+    low, high = np.quantile(defined, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    return float(low), float(high)
+
+
+def share_interval(hits: int, shots: int) -> Interval:
+    """Clopper and Pearson's exact interval, which unlike resampling is honest about 0 of 20."""
+    from scipy.special import betaincinv
+
+    if not shots:
+        return None
+    tail = (1 - CONFIDENCE) / 2
+    low = betaincinv(hits, shots - hits + 1, tail) if hits else 0
+    high = betaincinv(hits + 1, shots - hits, 1 - tail) if hits < shots else 1
+    return float(low), float(high)

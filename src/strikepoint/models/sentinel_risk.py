@@ -1,0 +1,74 @@
+"""`sentinel` for disruptions: a committee of small networks that read each input's relative trends.
+
+A temperature that halves means the same in a hot plasma as in a cool one, which with few disruptions cannot be learnt.
+No member is told of a gap, so a gap alone raises no alarm: the risk stays as the last readings left it.
+"""
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from strikepoint.conditioning.history import Past
+from strikepoint.conditioning.trends import Trends
+from strikepoint.models.causal import Estimate
+from strikepoint.models.ports import Ports
+from strikepoint.models.recipe import Share
+from strikepoint.models.registry import Architecture
+from strikepoint.models.trend_reader import TrendReader, ladder
+from strikepoint.settings import Settings
+
+_LEAST_PATIENCE = 300
+_FIRST_LOGIT = -3.0
+
+
+class WatchSettings(Settings):
+    hidden: PositiveInt = 32
+    dropout: float = Field(0.1, ge=0, lt=1)
+    dead_share: Share = 0.2
+    """The share of training examples in which some signals, or all, have been dead for a while."""
+    most_steps: PositiveInt = 1000
+    """Training by the clock ends after so many steps, if there is time for them."""
+
+
+class Watch(TrendReader):
+    """Gives one logit for each member."""
+
+    def __init__(self, ports: Ports, settings: WatchSettings) -> None:
+        reach = ports.reach
+        trends = Trends(ports.inputs, ladder(reach / 300, reach, 6), ladder(reach / 150, reach / 20, 2))
+        super().__init__(ports, trends, max(reach / 3, _LEAST_PATIENCE))
+        self.settings = settings
+        members, hidden = ports.targets, settings.hidden
+        self.first = nn.Linear((trends.rows + 1) * self.mixtures, members * hidden)
+        self.second = nn.Parameter(torch.randn(members, hidden, hidden) / hidden**0.5)
+        self.second_bias = nn.Parameter(torch.zeros(members, 1, hidden))
+        self.last = nn.Parameter(0.3 * torch.randn(members, hidden, 1) / hidden**0.5)
+        self.last_bias = nn.Parameter(torch.full((members, 1, 1), _FIRST_LOGIT))
+
+    def measure(self, trends: Tensor, size: Tensor) -> Tensor:
+        return trends / size
+
+    def logits(self, features: Tensor) -> Tensor:
+        """[..., members], from [..., rows, mixtures]."""
+        members, hidden, _ = self.second.shape
+        state = functional.silu(self.first(features.reshape(-1, self.first.in_features)))
+        state = state.view(-1, members, hidden).transpose(0, 1)
+        state = state + functional.silu(torch.baddbmm(self.second_bias, state, self.second))
+        logits = torch.baddbmm(self.last_bias, state, self.last).view(members, -1).T
+        return logits if features.ndim == 2 else logits.reshape(*features.shape[:-2], members)
+
+    def estimate(self, past: Past) -> Estimate:
+        return Estimate(self.logits(self.features(past)))
+
+
+_RECIPE = {
+    "window": 1,
+    "batch": 32,
+    "learning_rate": 3e-3,
+    "weight_decay": 0.1,
+    "fault_share": 0.1,
+    "threads": 1,
+    "repeats": 3,
+}
+WATCH = Architecture(Watch, WatchSettings, {"small": _RECIPE, "paper": _RECIPE})

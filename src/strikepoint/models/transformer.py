@@ -1,0 +1,47 @@
+"""`transformer`: the robustness study's encoder, averaged over the window."""
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from strikepoint.conditioning.constants import constant
+from strikepoint.models.ports import Ports
+from strikepoint.models.study import SignalMeans, StudySettings, head, study_architecture
+
+HEADS = 4
+
+
+class TransformerSettings(StudySettings):
+    hidden: int = Field(128, gt=0, multiple_of=HEADS)
+    layers: PositiveInt = 3
+    dropout: float = Field(0.1, ge=0, lt=1)
+
+
+def _sinusoids(length: int, width: int) -> Tensor:
+    angles = torch.arange(length)[:, None] * 10_000 ** -(torch.arange(0, width, 2) / width)
+    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
+
+
+class Transformer(nn.Module):
+    def __init__(self, ports: Ports, settings: TransformerSettings) -> None:
+        super().__init__()
+        self.means = SignalMeans(ports, settings.length)
+        self.embedding = nn.Linear(self.means.signals, settings.hidden)
+        self.positions = constant(_sinusoids(self.means.length, settings.hidden))
+        self.layers = nn.Sequential()
+        for _ in range(settings.layers):
+            sizes = settings.hidden, HEADS, 2 * settings.hidden
+            self.layers.append(nn.TransformerEncoderLayer(*sizes, settings.dropout, batch_first=True))
+        self.head = head(settings.hidden, ports.targets)
+
+    def forward(self, windows: Tensor) -> Tensor:
+        encoded = self.layers(self.embedding(self.means(windows)) + self.positions)
+        return self.head(encoded.mean(dim=1, keepdim=True))  # type: ignore[no-any-return]
+
+
+TRANSFORMER = study_architecture(
+    Transformer,
+    TransformerSettings,
+    paper={"learning_rate": 5e-4, "weight_decay": 1e-5},
+    small={"length": 30, "hidden": 48, "layers": 2, "dropout": 0.0, "learning_rate": 2e-3},
+)

@@ -1,0 +1,94 @@
+"""What `sentinel` looks ahead from: each input's trends, brought to a size that a network can learn from."""
+
+from abc import abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from strikepoint.conditioning.constants import constant
+from strikepoint.conditioning.history import Past
+from strikepoint.conditioning.scans import State, state_after
+from strikepoint.conditioning.trends import Trends
+from strikepoint.models.causal import CausalNetwork, Estimate
+from strikepoint.models.ports import Ports
+from strikepoint.tasks.windows import STEPS_AT_ONCE
+
+# An array is read through so many mixtures of its channels, which start as its mean, tilt and bow.
+_MIXTURES = 3
+_USUAL_SHARE = 0.75
+
+
+def ladder(shortest: float, longest: float, count: int) -> tuple[int, ...]:
+    """Spans in steps, evenly spaced on a logarithmic scale."""
+    return tuple(np.unique(np.geomspace(max(2, shortest), max(4, longest), count).round().astype(int)).tolist())
+
+
+def _cosines(width: int) -> Tensor:
+    orders = torch.arange(min(width, _MIXTURES))
+    return torch.cos(torch.pi * (torch.arange(width)[:, None] + 0.5) * orders / width) / width
+
+
+class TrendReader(CausalNetwork):
+    """A dead input's features fade to those of a usual one over `patience` steps."""
+
+    by_channel = True
+
+    def __init__(self, ports: Ports, trends: Trends, patience: float) -> None:
+        super().__init__()
+        self.trends, self.patience = trends, patience
+        self.zero = constant(ports.zeros)
+        self.least = constant(0.03 * (self.zero.abs() + 1))
+        self.centre = nn.Buffer(torch.zeros(trends.rows + 1, ports.inputs))
+        self.scale = nn.Buffer(torch.ones(trends.rows + 1, ports.inputs))
+        mixing = torch.block_diag(*(_cosines(signal.width) for signal in ports.signals))  # type: ignore[no-untyped-call]
+        self.mixtures: int = mixing.shape[1]
+        self.mixing = constant(mixing) if self.mixtures < ports.inputs else None
+
+    def initial_state(self, batch: int) -> State:
+        return self.trends.initial_state(batch)
+
+    def advance(self, inputs: Tensor, state: State) -> State:
+        return state_after(self.trends, inputs, state)
+
+    def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
+        past, state = self.trends(inputs, state)
+        return self.estimate(past), state
+
+    def newest_at(self, inputs: Tensor, steps: Tensor) -> Tensor:
+        state, levels, order = self.initial_state(1), [], []
+        for start in range(0, int(steps.max()) + 1, STEPS_AT_ONCE):
+            past, state = self.trends(inputs[None, start : start + STEPS_AT_ONCE], state)
+            if len(here := torch.nonzero((steps >= start) & (steps < start + STEPS_AT_ONCE))[:, 0]):
+                levels.append(self.estimate(Past(*(field[:, steps[here] - start] for field in past))).level[0])
+                order.append(here)
+        return torch.cat(levels)[torch.cat(order).argsort()]
+
+    @abstractmethod
+    def estimate(self, past: Past) -> Estimate: ...
+
+    def measure(self, trends: Tensor, size: Tensor) -> Tensor:
+        """How the trends are measured, given each input's distance from physical zero."""
+        return trends
+
+    def _rows(self, values: Tensor) -> Tensor:
+        latest = values[..., :1, :]
+        size = (latest - self.zero).abs() + self.least
+        return torch.cat([latest, size.log(), self.measure(values[..., 1:, :], size)], dim=-2)
+
+    @torch.no_grad()
+    def learn_scales(self, past: Past) -> None:
+        """From training steps [steps, rows, channels]. Quantiles, since a quench dwarfs all else."""
+        rows = self._rows(past.values).masked_fill(past.age > 0, torch.nan)
+        centre = rows.nanmedian(dim=0).values
+        distance = (rows - centre).abs()
+        scale = distance.nanquantile(_USUAL_SHARE, dim=0) + 0.05 * distance.square().nanmean(dim=0).sqrt()
+        self.centre.copy_(centre.nan_to_num())
+        self.scale.copy_(torch.where(scale > 1e-6, scale, 1))
+
+    def features(self, past: Past, *more: Tensor) -> Tensor:
+        """[..., rows, mixtures], with the rows `more` added."""
+        scaled = (self._rows(past.values) - self.centre) / self.scale
+        rows = scaled.sign() * scaled.abs().log1p() * torch.exp(past.age / -self.patience)
+        rows = torch.cat([rows, *more], dim=-2) if more else rows
+        return rows if self.mixing is None else rows @ self.mixing

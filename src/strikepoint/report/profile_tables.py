@@ -1,0 +1,53 @@
+"""A reconstruction's scores as plain text."""
+
+from typing import Any
+
+from strikepoint.report.tables import Table, counted, number, pretty_unit, with_unit
+
+_SCORE_HEADINGS = {"mse": "MSE", "mae": "MAE", "ssim": "SSIM", "lsd": "LSD", "lsd_hf": "LSD-HF"}
+
+
+def describe(evaluation: dict[str, Any]) -> str:
+    band = evaluation["band"]
+    where_high = ""
+    if band["coverage_where_high"] is not None:
+        level = f"{band['high_above']:.3g} {pretty_unit(evaluation['unit'])}".strip()
+        where_high = f", and {band['coverage_where_high']:.1%} of those predicted above {level}"
+    return (
+        f"{evaluation['model']} reconstructs {evaluation['target']} on "
+        f"{counted(len(evaluation['shots']), 'unseen shot')}. The data are {evaluation['data']}. "
+        f"Its 90% band holds {band['coverage']:.1%} of the measured values{where_high}. "
+        "Scores without a unit are on the standardised target."
+    )
+
+
+def tables(evaluation: dict[str, Any]) -> list[Table]:
+    method, unit = evaluation["method"], evaluation["unit"] or "unscaled"
+    columns = _SCORE_HEADINGS | {
+        "rmse_in_unit": with_unit("RMSE", unit),
+        "mae_in_unit": with_unit("MAE", unit),
+    }
+    stride = method["newest_step_stride"]
+    titles = {
+        "newest_step": "Newest step only, as it would run live" + (f" (every {stride} steps)" * (stride > 1)),
+        "whole_window": f"Whole windows of {method['window']} steps, as in the paper",
+    }
+    by_view = [
+        Table(
+            title,
+            ["Model", *columns.values()],
+            [[name, *(number(views[view][key]) for key in columns)] for name, views in evaluation["scores"].items()],
+        )
+        for view, title in titles.items()
+    ]
+    model, *floors = evaluation["scores"]
+    by_shot = [
+        [
+            shot,
+            *(number(scores[model]["newest_step"][key]) for key in list(columns)[:-1]),
+            *(number(scores[floor]["newest_step"]["mse"]) for floor in floors),
+        ]
+        for shot, scores in evaluation["per_shot"].items()
+    ]
+    headings = ["Shot", *list(columns.values())[:-1], *(f"{floor} MSE" for floor in floors)]
+    return [*by_view, Table(f"Newest step of {model}, by shot", headings, by_shot)]

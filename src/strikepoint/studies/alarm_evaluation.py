@@ -1,0 +1,74 @@
+"""A disruption alarm as it runs live, beside the alarm that the current's size alone gives."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from strikepoint.metrics.alarms import Course, alarm_scores, roc_curve, warning_curve
+from strikepoint.metrics.current_drop import PEAK_CURRENT
+from strikepoint.metrics.resampling import plain
+from strikepoint.progress import track
+from strikepoint.runtime.model import Model
+from strikepoint.runtime.prediction import report_inputs
+from strikepoint.runtime.predictor import run_shot
+from strikepoint.shots.dataset import Dataset
+from strikepoint.studies.unseen import alarm_terms, heading, read_labelled
+from strikepoint.tasks.disruption import Disruption
+
+
+def evaluate_alarm(
+    model: Model, task: Disruption, dataset: Dataset, shots: list[int], high_current: float | None
+) -> dict[str, Any]:
+    card, name = model.card, model.card.design.name
+    assert card.alarms
+    rules = card.alarms.rules
+    courses: dict[str, dict[int, Course]] = defaultdict(dict)
+    for number in track(shots, "Scoring shots"):
+        shot, (readings, _) = read_labelled(model, dataset, number)
+        output = run_shot(model.pipeline, readings)
+        report_inputs(card, shot, readings, output.health)
+        scores = {name: output.value}
+        if task.current:
+            scores[PEAK_CURRENT] = np.abs(readings[:, task.columns_of(task.current)])
+        for alarm, score in scores.items():
+            disruption = dataset.records[number].disruption_time
+            courses[alarm][number] = rules[alarm].course(shot["time"].to_numpy(), score[:, 0], task.rate, disruption)
+
+    def table(numbers: list[int]) -> dict[str, Any]:
+        return {
+            alarm: alarm_scores([by_shot[number] for number in numbers], rules[alarm].threshold, task.warning)
+            for alarm, by_shot in courses.items()
+        }
+
+    peaks = {number: plain(course.peak()) for number, course in courses.get(PEAK_CURRENT, {}).items()}
+    among_high = None
+    if (above := card.alarms.median_peak_current if high_current is None else abs(high_current)) is not None:
+        high = [number for number in shots if (peaks[number] or 0) > above]
+        among_high = {"above": above, "unit": task.current.unit if task.current else "", "scores": table(high)}
+    threshold = rules[name].threshold
+    return {
+        **heading(model, dataset, shots),
+        "method": {
+            **alarm_terms(task, dataset, shots),
+            "rules": {alarm: rule.model_dump() for alarm, rule in rules.items()},
+            "healthy_shots_seen": card.alarms.healthy_shots,
+        },
+        "scores": table(shots),
+        "high_current": among_high,
+        "roc": {alarm: roc_curve(list(by_shot.values()), task.warning) for alarm, by_shot in courses.items()},
+        "warning_curve": {
+            alarm: warning_curve(list(by_shot.values()), rules[alarm].threshold) for alarm, by_shot in courses.items()
+        },
+        "per_shot": {
+            str(number): {
+                "outcome": course.outcome(threshold, task.warning),
+                "disruption_time": course.disruption,
+                "alarm_time": course.alarm_time(threshold),
+                "warning_time": course.warning_time(threshold),
+                "peak_risk": plain(course.peak(task.warning.shortest)),
+                "peak_current": peaks.get(number),
+            }
+            for number, course in courses[name].items()
+        },
+    }

@@ -1,0 +1,165 @@
+"""The faults that `stress` applies: the robustness study's 30 cells, and those that it lacks."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from strikepoint import faults
+from strikepoint.shots.current import plasma_current
+from strikepoint.shots.signals import Signal
+from strikepoint.tasks.task import Array
+
+Mask = NDArray[np.bool_]
+
+CATEGORIES = {
+    "flux loops": "fluxloops?",
+    "pickup coils": "pickup(coil)?s?",
+    "saddle coils": "saddle(coil|loop)?s?",
+    "Mirnov": "mirnov(coil)?s?",
+    "kinetics": "kinetics?",
+    "soft X-ray": "softxrays?|sxr",
+    "active coils": "activecoils?|pfactive",
+    "plasma current": "plasmacurrent",
+}
+"""With the names of the groups that each stands for, in lower case and without separators."""
+CORRELATED = (("kinetics",), ("pickup coils", "saddle coils"), ("soft X-ray", "D-alpha"), ("Mirnov",))
+SILENT_COUNTS = (1, 6)
+# In training deviations, in shares of the samples and of the window, and as a factor.
+DRIFT, SPIKE, CLIP, SPIKE_SHARE, DELAY_SHARE, GAIN = 1.0, 3.0, 0.5, 0.05, 0.2, 1.2
+
+
+class Scene(NamedTuple):
+    """Some windows of one shot, and what a fault needs to know about them."""
+
+    windows: Array
+    """[windows, time, channels], in physical units."""
+    earlier: Array
+    """The steps just ahead of each."""
+    widths: list[int]
+    means: Array
+    deviations: Array
+    patterns: Mask
+    """The dataset's own gaps, as windows."""
+    alike: bool
+    """The same signals fail in all windows, as they would throughout a shot."""
+
+    def some_signals(self, count: int, generator: np.random.Generator) -> Mask:
+        return faults.random_channels(self.windows[0] if self.alike else self.windows, count, generator, self.widths)
+
+
+Damage = Callable[[Scene, np.random.Generator], Array]
+
+
+class Cell(NamedTuple):
+    part: Literal["study", "further", "ranking"]
+    scenario: str
+    case: str
+    damage: Damage | str
+    """Or why the cell does not apply."""
+    severity: float | None = None
+    removes: bool = True
+    """It leaves gaps, for an imputer to fill."""
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _members(category: str, signals: Sequence[Signal]) -> list[bool]:
+    if category == "D-alpha":
+        return ["dalpha" in _squeezed(signal.group + signal.name) for signal in signals]
+    current = plasma_current(signals) if category == "plasma current" else None
+    return [
+        signal == current or bool(re.fullmatch(CATEGORIES[category], _squeezed(signal.group))) for signal in signals
+    ]
+
+
+def _removal(members: Sequence[bool]) -> Damage | str:
+    if not any(members):
+        return "no input is in this group"
+    return lambda scene, _: faults.ablate(scene.windows, np.repeat(members, scene.widths))
+
+
+def _on_random(count: int, signals: int, fault: Callable[[Scene, Mask, np.random.Generator], Array]) -> Damage | str:
+    if count > signals:
+        return f"the model has only {signals} signal{'s' * (signals > 1)}"
+    return lambda scene, generator: fault(scene, scene.some_signals(count, generator), generator)
+
+
+def _signal_count(count: int) -> str:
+    return f"{count} signal{'s' * (count > 1)}"
+
+
+def _dropout(share: float, scene: Scene, generator: np.random.Generator) -> Array:
+    return faults.dropout(scene.windows, share, generator)
+
+
+def _gap(share: float, place: Literal["front", "random", "end"], scene: Scene, generator: np.random.Generator) -> Array:
+    return faults.gap(scene.windows, share, place, generator)
+
+
+def study_cells(signals: Sequence[Signal]) -> Iterator[Cell]:
+    cell = partial(Cell, "study")
+    for share in (0.1, 0.25, 0.5):
+        yield cell("dropout", f"{share:.0%}", partial(_dropout, share), share)
+    for count in (1, 3, 6):
+        damage = _on_random(count, len(signals), lambda scene, failing, _: faults.ablate(scene.windows, failing))
+        yield cell("ablation", _signal_count(count), damage, count)
+    for category in CATEGORIES:
+        yield cell("category", category, _removal(_members(category, signals)))
+    places: tuple[Literal["front", "random", "end"], ...] = ("front", "random", "end")
+    for place in places:
+        for share in (0.2, 0.4, 0.6):
+            yield cell(f"{place} gap", f"{share:.0%}", partial(_gap, share, place), share)
+    for together in CORRELATED:
+        members = np.any([_members(category, signals) for category in together], axis=0)
+        yield cell("correlated", " and ".join(together), _removal(members.tolist()))
+    for share in (0.1, 0.25, 0.5):
+        yield cell("proximate", f"{share:.0%}", partial(_gap, share, "end"), share)
+
+
+def _drift(scene: Scene, failing: Mask, generator: np.random.Generator) -> Array:
+    signs = generator.choice([-1, 1], failing.shape)
+    return faults.drift(scene.windows, failing, DRIFT * signs * scene.deviations)
+
+
+def _clip(scene: Scene, failing: Mask, _: np.random.Generator) -> Array:
+    return faults.clip(
+        scene.windows, failing, scene.means - CLIP * scene.deviations, scene.means + CLIP * scene.deviations
+    )
+
+
+_SILENT: dict[str, Callable[[Scene, Mask, np.random.Generator], Array]] = {
+    "stuck": lambda scene, failing, _: faults.stuck(scene.windows, failing),
+    "silent zero": lambda scene, failing, _: faults.silent_zero(scene.windows, failing),
+    "drift": _drift,
+    "gain": lambda scene, failing, _: faults.gain(scene.windows, failing, GAIN),
+    "clipping": _clip,
+    "spikes": lambda scene, failing, rng: faults.spikes(
+        scene.windows, failing, SPIKE * scene.deviations, SPIKE_SHARE, rng
+    ),
+    "delay": lambda scene, failing, _: faults.delay(scene.windows, failing, scene.earlier.shape[1], scene.earlier),
+    "sign flip": lambda scene, failing, _: faults.sign_flip(scene.windows, failing),
+}
+
+
+def further_cells(signals: Sequence[Signal], has_gaps: bool) -> Iterator[Cell]:
+    cell = partial(Cell, "further")
+    for scenario, fault in _SILENT.items():
+        for count in SILENT_COUNTS:
+            yield cell(scenario, _signal_count(count), _on_random(count, len(signals), fault), count, removes=False)
+    replay: Damage = lambda scene, generator: faults.replay(scene.windows, scene.patterns, generator)  # noqa: E731
+    yield cell("replay", "the dataset's own gaps", replay if has_gaps else "these shots have no gaps")
+    known = "|".join(CATEGORIES.values())
+    for group in dict.fromkeys(signal.group for signal in signals):
+        if group and not re.fullmatch(known, _squeezed(group)):
+            yield cell("other group", group, _removal([signal.group == group for signal in signals]))
+
+
+def ranking_cells(signals: Sequence[Signal]) -> Iterator[Cell]:
+    for lost in signals:
+        yield Cell("ranking", "ranking", lost.name, _removal([signal == lost for signal in signals]))

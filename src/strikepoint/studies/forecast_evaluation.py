@@ -1,0 +1,166 @@
+"""A forecast beside its floors: along the trajectory, and by the robustness study's protocol."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from strikepoint.metrics.alarms import Course, alarm_scores
+from strikepoint.metrics.current_drop import CURRENT_DROP, STUDY_DROPS
+from strikepoint.metrics.nrmse import Floats, Nrmse, squared_errors
+from strikepoint.metrics.resampling import interval, plain, shot_counts
+from strikepoint.models.causal import CausalNetwork
+from strikepoint.progress import track
+from strikepoint.runtime.model import Model
+from strikepoint.runtime.prediction import report_inputs
+from strikepoint.runtime.predictor import Output, pieces_of_shot
+from strikepoint.shots.dataset import Dataset
+from strikepoint.studies.coverage import Coverage
+from strikepoint.studies.questions import Questions
+from strikepoint.studies.scoring import Protocol
+from strikepoint.studies.unseen import alarm_terms, heading, read_labelled, require_scored
+from strikepoint.tasks.forecast import Forecast, ahead
+from strikepoint.tasks.protocol import STUDY_SECONDS, STUDY_WINDOWS
+from strikepoint.tasks.task import Array
+
+
+@dataclass
+class _Tally:
+    """Of one model. Each list has an entry a shot."""
+
+    by_lead: list[Floats] = field(default_factory=list)
+    """[sum of squared errors or count, calm or quench, points of the trajectory]."""
+    of_means: list[Floats] = field(default_factory=list)
+
+    def add_steps(self, value: Array, truth: Array, quench: NDArray[np.bool_]) -> None:
+        squares = (value.reshape(truth.shape).astype(float) - truth) ** 2
+        parts = np.stack([~quench, quench]).astype(float)
+        self.by_lead[-1] += [parts @ np.nansum(squares, axis=2), parts @ np.isfinite(squares).sum(axis=2)]
+
+    def summary(self, nrmse: Nrmse) -> dict[str, Any]:
+        squares, counts = np.stack(self.by_lead, axis=1)
+        drawn = shot_counts(len(squares))
+        at_horizon = _rmse(drawn @ squares[:, 0, -1], drawn @ counts[:, 0, -1])
+        by_shot = _rmse(squares[:, 0, -1], counts[:, 0, -1])
+        return {
+            "rmse_at_horizon": plain(at_horizon[0]),
+            "rmse_at_horizon_interval": interval(at_horizon),
+            "median_shot_rmse_at_horizon": plain(np.nanmedian(by_shot)) if np.isfinite(by_shot).any() else None,
+            "rmse_at_horizon_quench": plain(_rmse(squares[:, 1, -1].sum(), counts[:, 1, -1].sum())),
+            "rmse_along_trajectory": plain(_rmse(squares[:, 0].sum(), counts[:, 0].sum())),
+            "rmse_by_lead": [plain(rmse) for rmse in _rmse(squares[:, 0].sum(axis=0), counts[:, 0].sum(axis=0))],
+            "study": nrmse.scores(self.of_means),
+        }
+
+
+def _rmse(squares: Floats, counts: Floats) -> NDArray[np.float64]:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.sqrt(squares / counts))
+
+
+class _Scoring:
+    def __init__(self, model: Model, task: Forecast, stride: int) -> None:
+        self.model, self.task, self.stride, self.name = model, task, stride, model.card.design.name
+        self.floors: dict[str, CausalNetwork] = {
+            name: network.to(model.pipeline.device)
+            for name, network in model.networks.items()
+            if name != self.name and isinstance(network, CausalNetwork)
+        }
+        self.tallies: dict[str, _Tally] = defaultdict(_Tally)
+        self.nrmse, self.band, self.band_at_horizon = Nrmse(), Coverage(np.inf), Coverage(np.inf)
+
+    def _values(self, levels: torch.Tensor) -> Array:
+        return self.model.pipeline.outlet.value(levels).cpu().numpy()
+
+    @torch.inference_mode()
+    def add(self, readings: Array, measured: Array, quench: NDArray[np.bool_], asked: Questions) -> tuple[Array, Any]:
+        """Score a shot, and give the model's answers to the study's questions and the sensors' health."""
+        task, pipeline = self.task, self.model.pipeline
+        inputs = pipeline.sensors.whole_shot(torch.from_numpy(readings).to(pipeline.device))
+        ends = torch.from_numpy(asked.ends)
+        levels = {name: floor.over_shot(inputs)[0] for name, floor in self.floors.items()}
+        answers = asked.answers(self._values(pipeline.network.newest_at(inputs, ends)))
+        self.nrmse.add_shot(asked.truth, asked.quench)
+        for name in (self.name, *levels):
+            given = answers if name == self.name else asked.answers(self._values(levels[name][ends]))
+            self.tallies[name].of_means.append(squared_errors(given, asked.truth, asked.quench))
+            self.tallies[name].by_lead.append(np.zeros((2, 2, 1 if task.average else len(task.leads))))
+        means, healths, start = task.mean_ahead(measured)[:, None], [], 0
+        for output in pieces_of_shot(pipeline, readings):
+            steps = np.arange(start, start + len(output.value))
+            truth = means[steps] if task.average else ahead(measured, steps, task.leads)
+            self._add_band(output, truth)
+            fresh = steps % self.stride == 0
+            values = {name: self._values(level[steps[fresh]]) for name, level in levels.items()}
+            for name, value in {self.name: output.value[fresh], **values}.items():
+                self.tallies[name].add_steps(value, truth[fresh], quench[steps[fresh]])
+            healths.append(output.health)
+            start += len(steps)
+        return answers, np.concatenate(healths)
+
+    def _add_band(self, output: Output, truth: Array) -> None:
+        self.band.add(output, truth.reshape(len(truth), -1))
+        last = slice(-truth.shape[2], None)
+        at_horizon = output._replace(
+            value=output.value[:, last], lower=output.lower[:, last], upper=output.upper[:, last]
+        )
+        self.band_at_horizon.add(at_horizon, truth[:, -1])
+
+
+def evaluate_forecast(model: Model, task: Forecast, dataset: Dataset, shots: list[int], like: Model) -> dict[str, Any]:
+    card = model.card
+    # A window model is scored on the steps at which it makes a pass.
+    stride = math.lcm(*(Protocol.of(one.pipeline.network).refresh for one in (model, like)))
+    scoring, scored = _Scoring(model, task, stride), []
+    drops: list[Course] = []
+    for number in track(shots, "Scoring shots"):
+        shot, (readings, measured) = read_labelled(model, dataset, number)
+        asked = Questions.of(task, shot, measured, max(1, round(STUDY_SECONDS * task.rate)), STUDY_WINDOWS)
+        if not len(asked.ends):
+            continue
+        answers, health = scoring.add(readings, measured, task.reaches_quench(shot), asked)
+        report_inputs(card, shot, readings, health)
+        scored.append(number)
+        if card.alarms and dataset.records[number].ending_known:
+            drops.append(asked.course(answers, card.alarms.rules[CURRENT_DROP], dataset.records[number]))
+    require_scored(model, dataset, shots, scored)
+    scoring.nrmse.close()
+    by_shot = {name: [_rmse(*sums[:, 0, -1]) for sums in tally.by_lead] for name, tally in scoring.tallies.items()}
+    band = scoring.band.summary()
+    return {
+        **heading(model, dataset, scored),
+        "method": {
+            **alarm_terms(task, dataset, scored),
+            "average": task.average,
+            "leads": [task.horizon] if task.average else (task.leads / task.rate).tolist(),
+            "planned": [signal.name for signal in task.planned],
+            "stride": stride,
+            "study": scoring.nrmse.counts,
+        },
+        "scores": {name: tally.summary(scoring.nrmse) for name, tally in scoring.tallies.items()},
+        "band": {
+            "coverage": band["coverage"],
+            "coverage_at_horizon": scoring.band_at_horizon.summary()["coverage"],
+            "mean_width": band["mean_width"],
+        },
+        "current_drop_alarm": _drop_alarm(model, task, drops),
+        "per_shot": {
+            str(number): {name: {"rmse_at_horizon": plain(errors[place])} for name, errors in by_shot.items()}
+            for place, number in enumerate(scored)
+        },
+    }
+
+
+def _drop_alarm(model: Model, task: Forecast, courses: list[Course]) -> dict[str, Any] | None:
+    if not courses or not model.card.alarms:
+        return None
+    threshold = model.card.alarms.rules[CURRENT_DROP].threshold
+    return {
+        "threshold": threshold,
+        "scores": alarm_scores(courses, threshold, task.warning),
+        "by_threshold": {f"{drop:g}": alarm_scores(courses, drop, task.warning) for drop in STUDY_DROPS},
+    }

@@ -1,0 +1,81 @@
+"""A reconstruction beside its floors, by the scores of the SafeDivertor paper."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import torch
+
+from strikepoint.errors import InputError
+from strikepoint.metrics import similarity, spectra
+from strikepoint.models.windowed import Windowed
+from strikepoint.progress import track
+from strikepoint.runtime.model import Model
+from strikepoint.runtime.prediction import report_inputs
+from strikepoint.runtime.predictor import run_shot
+from strikepoint.shots.dataset import Dataset
+from strikepoint.studies.coverage import HIGH_ABOVE, Coverage
+from strikepoint.studies.scoring import DATA_RANGE, Protocol, ShotTallies, Tally, score_shot
+from strikepoint.studies.unseen import heading, read_labelled, require_scored
+
+
+def evaluate_reconstruction(model: Model, dataset: Dataset, shots: list[int], like: Model) -> dict[str, Any]:
+    card = model.card
+    pipeline, device = model.pipeline, model.pipeline.device
+    floors = {name: network.to(device) for name, network in model.networks.items() if name != card.design.name}
+    protocol = Protocol.of(like.pipeline.network)
+    if isinstance(pipeline.network, Windowed) and protocol.window != pipeline.network.window:
+        raise InputError(f"{model.path} can only be scored on its own windows. Score the other model like it.")
+    tallies: dict[str, dict[int, ShotTallies]] = defaultdict(dict)
+    coverage = Coverage(card.scaling.target_mean + HIGH_ABOVE * card.scaling.target_deviation)
+    for number in track(shots, "Scoring shots"):
+        shot, (readings, measured) = read_labelled(model, dataset, number)
+        labels = card.scaling.standardise_target(measured)
+        if np.isnan(labels).all():
+            continue
+        output = run_shot(pipeline, readings)
+        report_inputs(card, shot, readings, output.health)
+        coverage.add(output, measured)
+        inputs = pipeline.sensors.whole_shot(torch.from_numpy(readings).to(device))
+        live = card.scaling.standardise_target(output.value)
+        tallies[card.design.name][number] = score_shot(pipeline.network, inputs, live, labels, protocol)
+        for name, floor in floors.items():
+            tallies[name][number] = score_shot(floor, inputs, floor(inputs[None])[0].cpu().numpy(), labels, protocol)
+    scored = list(tallies[card.design.name])
+    require_scored(model, dataset, shots, scored)
+
+    def table(numbers: list[int]) -> dict[str, Any]:
+        deviation = card.scaling.target_deviation
+        return {name: _summary([by_shot[n] for n in numbers], deviation) for name, by_shot in tallies.items()}
+
+    return {
+        **heading(model, dataset, scored),
+        "method": {
+            "target_mean": card.scaling.target_mean,
+            "target_deviation": card.scaling.target_deviation,
+            "window": protocol.window,
+            "window_stride": protocol.window,
+            "newest_step_stride": protocol.refresh,
+            "data_range": DATA_RANGE,
+            "ssim_block": similarity.BLOCK,
+            "stft_frame": spectra.FRAME,
+            "stft_hop": int(spectra.FRAME * spectra.HOP_SHARE),
+            "stft_epsilon": spectra.EPSILON * DATA_RANGE**2,
+        },
+        "scores": table(scored),
+        "band": coverage.summary(),
+        "per_shot": {str(number): table([number]) for number in scored},
+    }
+
+
+def _summary(shots: list[ShotTallies], deviation: float) -> dict[str, dict[str, float | None]]:
+    summary = {}
+    for view, tallies in zip(ShotTallies._fields, zip(*shots, strict=True), strict=True):
+        scores = Tally.joined(list(tallies)).means()
+        scores |= {
+            "rmse_in_unit": deviation * math.sqrt(scores["mse"]),
+            "mae_in_unit": deviation * scores["mae"],
+        }
+        summary[view] = {name: score if math.isfinite(score) else None for name, score in scores.items()}
+    return summary

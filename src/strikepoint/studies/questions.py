@@ -1,0 +1,55 @@
+"""The windows of a shot on which the robustness study's protocol scores a model, with the right answers."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from strikepoint.conditioning.learned import AlarmRule
+from strikepoint.metrics.alarms import Course
+from strikepoint.metrics.current_drop import current_drop
+from strikepoint.shots.dataset import ShotRecord
+from strikepoint.tasks.disruption import Disruption
+from strikepoint.tasks.forecast import Forecast
+from strikepoint.tasks.protocol import window_ends
+from strikepoint.tasks.task import Array, Task
+
+CLOSEST_DECISIONS = 0.01
+"""Seconds between an alarm's decisions under faults, at the least."""
+
+
+class Questions(NamedTuple):
+    task: Task
+    time: NDArray[np.float64]
+    """Of every step of the shot."""
+    ends: NDArray[np.intp]
+    truth: Array
+    """[windows, values]: the target, its mean over the horizon, or whether a disruption lies within that."""
+    quench: NDArray[np.bool_]
+    """[windows], true where a forecast reaches a disruption."""
+
+    @classmethod
+    def of(cls, task: Task, shot: xr.Dataset, measured: Array, length: int, most: int) -> "Questions":
+        steps, quench = len(measured), np.zeros(len(measured), bool)
+        if isinstance(task, Disruption):
+            # Counted from the shot's start, so that no decision is placed by the disruption.
+            stride = max(1, round(CLOSEST_DECISIONS * task.rate), -(-steps // most))
+            truth, ends = task.danger(measured), np.arange(min(length, steps) - 1, steps, stride)
+        else:
+            truth = measured
+            if isinstance(task, Forecast):
+                truth, quench = task.mean_ahead(measured), task.reaches_quench(shot)
+            ends = window_ends(np.isfinite(truth).sum(axis=1) > 0, length, most)
+        return cls(task, shot["time"].to_numpy(), ends, truth[ends], quench[ends])
+
+    def answers(self, values: Array) -> Array:
+        """Like `truth`, from a model's values [..., windows, values] at the ends."""
+        return values.reshape(*values.shape[:-1], -1, self.truth.shape[1]).mean(axis=-2)  # type: ignore[no-any-return]
+
+    def course(self, answers: Array, rule: AlarmRule, record: ShotRecord) -> Course:
+        """A disruption model's alarm, or the study's on a forecast of the current."""
+        if not isinstance(self.task, Disruption):
+            return Course.of(self.time[self.ends], current_drop(answers[:, 0]), record.disruption_time)
+        held = answers[:, 0].repeat(np.diff(self.ends, append=len(self.time)))
+        return rule.course(self.time[self.ends[0] :], held, self.task.rate, record.disruption_time)

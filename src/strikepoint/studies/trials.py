@@ -1,0 +1,110 @@
+"""A model's answers at the ends of a shot's windows, with a fault in each window.
+
+A model that carries state reaches each window's start on clean readings, and its state is copied from there. So it
+meets the fault in the same stretch of time as a model that sees the window alone.
+"""
+
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+
+from strikepoint import faults
+from strikepoint.conditioning.learned import Scaling
+from strikepoint.conditioning.scans import State
+from strikepoint.runtime.branches import Branches, windows_at_once
+from strikepoint.runtime.pipeline import Pipeline
+from strikepoint.shots.signals import Signal
+from strikepoint.studies.cells import DELAY_SHARE, Cell, Mask, Scene
+from strikepoint.studies.questions import Questions
+from strikepoint.tasks.task import Array
+from strikepoint.tasks.windows import STEPS_AT_ONCE
+
+NO_IMPUTER = "none"
+IMPUTERS: dict[str, Callable[[Array, Mask, Scene, Array], Array]] = {
+    NO_IMPUTER: lambda damaged, *_: damaged,
+    "zero": lambda damaged, removed, *_: faults.fill_zero(damaged, removed),
+    "mean": lambda damaged, removed, scene, _: faults.fill_mean(damaged, scene.means, removed),
+    "last": lambda damaged, removed, _, before: faults.fill_last(damaged, removed, before),
+}
+
+
+def imputers_of(cell: Cell) -> list[str]:
+    return list(IMPUTERS) if cell.removes and cell.part != "ranking" else [NO_IMPUTER]
+
+
+class Trials(NamedTuple):
+    """What is the same for every shot."""
+
+    pipeline: Pipeline
+    scaling: Scaling
+    signals: Sequence[Signal]
+    cells: Sequence[Cell]
+    """Those that apply."""
+    length: int
+    patterns: Mask
+    seed: int
+
+    @torch.inference_mode()
+    def answers(self, shot: int, readings: Array, asked: Questions) -> tuple[Array, np.ndarray]:
+        """[runs, windows, values], clean and then for each cell with each of its imputers.
+
+        Beside them come, for each cell, how many values there were and how many of them it removed.
+        """
+        batch = windows_at_once(self.length, readings.shape[1])
+        starts = asked.ends + 1 - self.length
+        states, counts, parts = self._clean_states(readings, starts), np.zeros((len(self.cells), 2)), []
+        # A shot that is shorter than a window is missing before its start.
+        delay = max(1, round(DELAY_SHARE * self.length))
+        padded = np.pad(readings, ((self.length + delay, 0), (0, 0)), constant_values=np.nan)
+        stretches = sliding_window_view(padded, delay + self.length, axis=0).swapaxes(1, 2)
+        latest = faults.fill_last(padded)
+        for first in range(0, len(starts), batch):
+            some = starts[first : first + batch]
+            state = tuple(map(torch.cat, zip(*islice(states, len(some)), strict=True)))
+            cut = stretches[some + self.length]
+            scene = self._scene(cut[:, delay:].copy(), cut[:, :delay], asked.task.kind == "disruption")
+            runs = self._runs(scene, latest[some + self.length + delay - 1], (shot, first), counts)
+            parts.append(
+                np.stack(
+                    [asked.answers(values) for values in Branches(self.pipeline, scene.windows, state).values(runs)]
+                )
+            )
+        return np.concatenate(parts, axis=1), counts
+
+    def _clean_states(self, readings: Array, starts: np.ndarray) -> Iterator[State]:
+        state, reached = self.pipeline.starting_point(), 0
+        for start in starts.clip(min=0).tolist():
+            for first in range(reached, start, STEPS_AT_ONCE):
+                chunk = torch.from_numpy(readings[None, first : min(start, first + STEPS_AT_ONCE)])
+                state = self.pipeline.advance(chunk.to(self.pipeline.device), state)
+            reached = start
+            yield state
+
+    def _scene(self, windows: Array, earlier: Array, alike: bool) -> Scene:
+        habits = [(habits.mean, habits.deviation) if habits else (0, 1) for habits in self.scaling.channels]
+        means, deviations = np.array(habits, np.float32).T
+        return Scene(
+            windows, earlier, [signal.width for signal in self.signals], means, deviations, self.patterns, alike
+        )
+
+    def _runs(self, scene: Scene, before: Array, place: tuple[int, int], counts: np.ndarray) -> Iterator[Array]:
+        yield scene.windows
+        present, (shot, first) = np.count_nonzero(~np.isnan(scene.windows)), place
+        for index, cell in enumerate(self.cells):
+            assert not isinstance(cell.damage, str)
+            # Seeded by the cell's name, not its place, so that no choice of cells changes another's draws.
+            name = zlib.crc32(f"{cell.scenario} {cell.case}".encode())
+            generator = np.random.default_rng([self.seed, name, abs(shot), 0 if scene.alike else first])
+            damaged = cell.damage(scene, generator)
+            if imputers_of(cell) == [NO_IMPUTER]:
+                yield damaged
+                continue
+            removed = faults.removed(scene.windows, damaged)
+            counts[index] += present, np.count_nonzero(removed)
+            for imputer in IMPUTERS.values():
+                yield imputer(damaged, removed, scene, before)

@@ -1,0 +1,102 @@
+"""Growing `xgboost`'s trees, for a forecast or for each member of a committee."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import xgboost
+from scipy.special import expit
+
+from strikepoint.models.recipe import Recipe
+from strikepoint.models.trees import Trees
+from strikepoint.progress import track
+from strikepoint.tasks.task import Array
+from strikepoint.tasks.windows import ShotStore
+from strikepoint.training.budget import Budget
+from strikepoint.training.folds import Folds
+from strikepoint.training.preparation import Prepared
+
+_VALUES_AT_ONCE = 500_000
+_VALIDATION_SHARE = 0.25
+# Of the time, for the band or the alarm's threshold.
+_KEPT_BACK = 0.2
+
+
+class _Growth:
+    """One booster. It learns from the labels in `taught` and is stopped by those in `judged`; the rest are NaN."""
+
+    def __init__(self, network: Trees, taught: Array, judged: Array, logistic: bool) -> None:
+        self.network, self.taught, self.judged, self.logistic = network, taught, judged, logistic
+        self.trees, self.best, self.least_loss = 0, 1, np.inf
+
+    def start(self, matrix: xgboost.DMatrix, parameters: dict[str, object]) -> None:
+        self.booster = xgboost.Booster(parameters, [matrix])
+        self._predicted = np.full_like(self.taught, 0.5 * self.logistic)
+
+    @property
+    def growing(self) -> bool:
+        return self.trees - self.best < self.network.settings.patience
+
+    def add_tree(self, matrix: xgboost.DMatrix) -> None:
+        # The gradients are ours, since XGBoost's own objectives refuse a missing label.
+        curvature = self._predicted * (1 - self._predicted) if self.logistic else np.float32(1)
+        gradient = np.nan_to_num(self._predicted - self.taught)
+        self.booster.boost(matrix, self.trees, grad=gradient, hess=curvature * np.isfinite(self.taught))
+        self.trees += 1
+        margins = self.booster.predict(matrix, output_margin=True).reshape(self.taught.shape)
+        self._predicted = expit(margins) if self.logistic else margins
+        losses = np.logaddexp(0, margins) - margins * self.judged if self.logistic else (margins - self.judged) ** 2
+        if not (loss := np.nansum(losses)) > self.least_loss:
+            self.best, self.least_loss = self.trees, loss
+
+
+def _examples(network: Trees, shots: ShotStore, ends: list[tuple[int, int]], window: int) -> tuple[Array, Array]:
+    """The statistics of the windows that end at each (shot, step), and the labels there."""
+    features, labels, at_once = [], [], max(1, _VALUES_AT_ONCE // (window * shots.inputs))
+    for start in range(0, len(ends), at_once):
+        inputs, labelled = shots.cut([(shot, step + 1) for shot, step in ends[start : start + at_once]], window)
+        features.append(network.statistics(torch.from_numpy(inputs)))
+        labels.append(labelled[:, -1].copy())
+    return np.concatenate(features), np.concatenate(labels)
+
+
+def _grow(growths: Sequence[_Growth], features: Array, recipe: Recipe, budget: Budget, seed: int) -> int:
+    settings = growths[0].network.settings
+    matrix = xgboost.QuantileDMatrix(features, np.zeros_like(growths[0].taught), nthread=torch.get_num_threads())
+    parameters = {"max_depth": settings.depth, "eta": recipe.learning_rate, "base_score": 0, "seed": seed}
+    parameters |= {"subsample": settings.sampling, "colsample_bytree": settings.sampling}
+    for growth in growths:
+        growth.start(matrix, {**parameters, "nthread": torch.get_num_threads()})
+    budget.start_schedule()
+    budget.reserve = _KEPT_BACK * (budget.seconds or 0)
+    for done in track(range(1, 1 + (budget.steps or settings.trees)), "Growing trees"):
+        for growth in filter(lambda growth: growth.growing, growths):
+            growth.add_tree(matrix)
+        if budget.progress(done) >= 1 or not any(growth.growing for growth in growths):
+            break
+    for growth in growths:
+        growth.network.booster = growth.booster[: growth.best]
+    return max(growth.trees for growth in growths)
+
+
+def grow_forecast(network: Trees, data: Prepared, recipe: Recipe, budget: Budget, seed: int) -> int:
+    """Return how many trees were grown for each output."""
+    parts = []
+    for shots, share in [(data.training, 1), (data.validation, _VALIDATION_SHARE)]:
+        count = max(1, min(round(share * network.settings.examples), shots.label_count))
+        parts.append(_examples(network, shots, shots.labelled_steps(np.arange(count) / count), recipe.window))
+    features, labels = map(np.concatenate, zip(*parts, strict=True))
+    training = (np.arange(len(labels)) < len(parts[0][0]))[:, None]
+    growth = _Growth(network, np.where(training, labels, np.nan), np.where(training, np.nan, labels), logistic=False)
+    return _grow([growth], features, recipe, budget, seed)
+
+
+def grow_committee(members: Sequence[Trees], folds: Folds, budget: Budget, seed: int) -> int:
+    count = min(members[0].settings.examples, folds.shots.label_count)
+    ends, labels = folds.draw(count, np.random.default_rng(seed))
+    features, _ = _examples(members[0], folds.shots, ends, folds.recipe.window)
+    growths = [
+        _Growth(member, np.where(unseen, np.nan, labels)[:, None], np.where(unseen, labels, np.nan)[:, None], True)
+        for member, unseen in zip(members, folds.held_out[[shot for shot, _ in ends]].T, strict=True)
+    ]
+    return _grow(growths, features, folds.recipe, budget, seed)

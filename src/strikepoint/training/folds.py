@@ -1,0 +1,62 @@
+"""Which shots each member of a committee never sees, and the steps that show danger and safety."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from strikepoint.models.causal import CausalNetwork
+from strikepoint.models.committee import Committee
+from strikepoint.models.recipe import Recipe
+from strikepoint.models.windowed import Windowed
+from strikepoint.tasks.disruption import NEVER, Disruption
+from strikepoint.tasks.windows import ShotStore
+
+Steps = NDArray[np.intp]
+
+DANGER_SHARE = 0.25
+"""Of the training examples. The dangerous steps themselves are far fewer."""
+
+
+class Folds:
+    def __init__(self, task: Disruption, shots: ShotStore, recipe: Recipe, seed: int) -> None:
+        self.task, self.shots, self.recipe = task, shots, recipe
+        self.safe: dict[int, range] = {}
+        self.dangerous: dict[int, range] = {}
+        """By shot, the steps within the horizon of its disruption."""
+        self.timely: dict[int, range] = {}
+        """And those at which an alarm would be true, as far as danger is likely to show by then."""
+        disrupts = np.zeros(len(shots), bool)
+        for shot, (_, labels) in enumerate(shots):
+            left, danger = labels[:, 0], task.danger(labels[:, 0])
+            disrupts[shot] = not (left == NEVER).any()
+            timely = (left >= task.warning.shortest) & (left <= min(3 * task.horizon, task.warning.longest))
+            for kind, steps in [(self.safe, danger == 0), (self.dangerous, danger == 1), (self.timely, timely)]:
+                if len(found := np.flatnonzero(steps)):
+                    kind[shot] = range(found[0], found[-1] + 1)
+        self.held_out = np.zeros((len(shots), recipe.members), bool)
+        generator = np.random.default_rng(seed)
+        for repeat in range(recipe.repeats):
+            order = np.lexsort((generator.random(len(shots)), disrupts))
+            self.held_out[order, repeat * recipe.folds + np.arange(len(shots)) % recipe.folds] = True
+
+    def draw(
+        self, count: int, generator: np.random.Generator, member: int | None = None
+    ) -> tuple[list[tuple[int, int]], NDArray[np.float32]]:
+        """(shot, step) pairs with their labels, from the shots that a member learns from. Shots count alike."""
+        pairs, labels = [], (np.arange(count) < DANGER_SHARE * count).astype(np.float32)
+        for kind, number in [(self.dangerous, int(labels.sum())), (self.safe, count - int(labels.sum()))]:
+            shots = [shot for shot in kind if member is None or not self.held_out[shot, member]]
+            for shot, share in zip(generator.choice(shots, number).tolist(), generator.random(number), strict=True):
+                pairs.append((shot, kind[shot][int(share * len(kind[shot]))]))
+        return pairs, labels
+
+    def unseen_logits(self, network: CausalNetwork, shot: int, steps: Tensor) -> Tensor:
+        """[steps, members], from the members that were trained without this shot."""
+        inputs, members = torch.from_numpy(self.shots[shot].inputs).to(network.device), self.held_out[shot]
+        if isinstance(network, Windowed) and isinstance(network.network, Committee):
+            others = Committee(member for member, unseen in zip(network.network, members, strict=True) if unseen)
+            return (
+                Windowed(others, self.shots.inputs, len(others), self.recipe).to(inputs.device).newest_at(inputs, steps)
+            )
+        return network.newest_at(inputs, steps).expand(-1, len(members))[:, members]

@@ -1,0 +1,111 @@
+"""From prepared shots to trained networks with their band or their alarm."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from strikepoint.conditioning.learned import Alarms, BandWidths
+from strikepoint.errors import notices
+from strikepoint.models.committee import Committee
+from strikepoint.models.registry import FLOORS, Design
+from strikepoint.models.sentinel import Sentinel
+from strikepoint.models.sentinel_forecast import Forecaster
+from strikepoint.models.sentinel_risk import Watch
+from strikepoint.models.windowed import as_causal
+from strikepoint.tasks.disruption import Disruption
+from strikepoint.tasks.forecast import Forecast
+from strikepoint.training.budget import Budget
+from strikepoint.training.floors import fit_floors
+from strikepoint.training.folds import Folds
+from strikepoint.training.forecast_lesson import ForecastLesson
+from strikepoint.training.lessons import Lesson, WindowLesson
+from strikepoint.training.preparation import Prepared
+from strikepoint.training.risk_lessons import CommitteeLesson, PeakLesson
+from strikepoint.training.risk_validation import RiskValidation
+from strikepoint.training.sentinel_caution import settle_trust, settle_unease
+from strikepoint.training.sentinel_lesson import SentinelLesson
+from strikepoint.training.thresholds import current_drop_alarm, disruption_alarms
+from strikepoint.training.validation import Validation
+
+_COPY_ERROR = 1e-8
+
+
+@dataclass
+class Teaching:
+    """Call `run`, and then read what was learnt from the remaining fields."""
+
+    data: Prepared
+    design: Design
+    budget: Budget
+    seed: int
+    checkpoint: Path
+
+    networks: dict[str, nn.Module] = field(default_factory=dict)
+    steps: int = 0
+    history: list[tuple[int, float]] = field(default_factory=list)
+    validation_mse: float = 0.0
+    ridge_penalty: float | None = None
+    band: BandWidths = field(default_factory=BandWidths)
+    alarms: Alarms | None = None
+
+    def run(self) -> None:
+        torch.manual_seed(self.seed)
+        self.networks[self.design.name] = self.design.build(self.data.task, self.data.scaling)
+        if isinstance(self.data.task, Disruption):
+            self._learn_risk(self.data.task)
+        else:
+            self._learn_values()
+
+    def _fit(self, lesson: Lesson, validation: Validation | RiskValidation) -> None:
+        # Lightning takes seconds to load, and floors and trees have no use for it.
+        from strikepoint.training.fitting import fit
+        from strikepoint.training.learner import Learner
+
+        self.budget.most_steps = lesson.most_steps
+        learner = Learner(validation, lesson, self.budget, self.seed)
+        fit(learner, self.checkpoint)
+        self.steps, self.history = learner.steps_done, learner.history
+
+    def _learn_values(self) -> None:
+        data, task, name, recipe = self.data, self.data.task, self.design.name, self.design.recipe
+        floors = fit_floors(data.training, data.validation)
+        self.networks |= {"ridge": floors.ridge, "mean": floors.mean}
+        if isinstance(task, Forecast):
+            self.networks["persistence"] = Design.of("persistence", "small", {}, task.kind).build(task, data.scaling)
+        network = self.networks[name]
+        validation = Validation(data.validation, as_causal(network, task, recipe), recipe)
+        if name == "xgboost":
+            from strikepoint.training.boosting import grow_forecast
+
+            self.steps = grow_forecast(network, data, recipe, self.budget, self.seed)  # type: ignore[arg-type]
+        elif isinstance(network, Forecaster):
+            self._fit(ForecastLesson(network, data, recipe, self.seed), validation)
+        elif isinstance(network, Sentinel):
+            self._fit(SentinelLesson(network, data, floors, recipe, self.seed), validation)
+            settle_trust(network, validation)
+            settle_unease(network, validation)
+        elif name not in FLOORS[task.kind]:
+            self._fit(WindowLesson(network, data, floors, recipe), validation)
+        if Validation(data.validation, floors.ridge, recipe).score().mse < _COPY_ERROR:
+            notices.warning("Ridge regression is all but exact. Is the target constant, or an input a copy of it?")
+        self.ridge_penalty, self.validation_mse = floors.penalty, validation.score().mse
+        self.band = validation.band(task.label_width // task.target.width)
+        if isinstance(task, Forecast) and task.current:
+            self.alarms = current_drop_alarm(task, validation.network, data)
+
+    def _learn_risk(self, task: Disruption) -> None:
+        network, recipe = self.networks[self.design.name], self.design.recipe
+        folds = Folds(task, self.data.training, recipe, self.seed)
+        validation = RiskValidation(folds, as_causal(network, task, recipe))
+        if self.design.name == "xgboost":
+            from strikepoint.training.boosting import grow_committee
+
+            self.steps = grow_committee(list(network.children()), folds, self.budget, self.seed)  # type: ignore[arg-type]
+        elif isinstance(network, Watch):
+            self._fit(PeakLesson(network, self.data, folds, self.seed), validation)
+        elif isinstance(network, Committee):
+            self._fit(CommitteeLesson(network, self.data, folds), validation)
+        self.validation_mse = validation.score().mse
+        self.alarms = disruption_alarms(self.design.name, validation.network, folds, self.data)

@@ -1,0 +1,114 @@
+"""Alarm rules for a stated false-alarm rate, from scores on shots that did not train them."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from scipy.special import expit, logit
+
+from strikepoint.conditioning.learned import AlarmRule, Alarms
+from strikepoint.conditioning.outlets import risk_of
+from strikepoint.errors import notices
+from strikepoint.metrics.alarms import Course, Series, alarm_scores
+from strikepoint.metrics.current_drop import CURRENT_DROP, PEAK_CURRENT, STUDY_DROPS, current_drop
+from strikepoint.models.causal import CausalNetwork
+from strikepoint.models.windowed import Windowed
+from strikepoint.progress import track
+from strikepoint.shots.dataset import ShotRecord
+from strikepoint.tasks.disruption import Lookahead
+from strikepoint.tasks.forecast import Forecast
+from strikepoint.tasks.protocol import STUDY_SECONDS, STUDY_WINDOWS, window_ends
+from strikepoint.training.folds import Folds
+from strikepoint.training.preparation import Prepared
+
+# Dwells in shortest warnings, with their releases. A later one has to catch more shots to be chosen.
+_TIMERS = ((1 / 3, 0.8), (0, 1.0), (1, 0.8), (3, 0.5))
+_TAIL_SHOTS = 8
+
+
+def threshold_for(peaks: Series, rate: float) -> float:
+    """The level that a new healthy shot passes with a chance of at most `rate`, given the peaks of earlier ones.
+
+    Of n + 1 like shots, the new one is among the k highest with a chance of k / (n + 1). For too few shots the level
+    lies beyond them all, by a tail that is taken to be exponential.
+    """
+    falling, allowed = np.sort(peaks)[::-1], rate * (len(peaks) + 1)
+    if (rank := math.floor(allowed + 1e-9)) >= 1:
+        return float(falling[rank - 1])
+    tail = falling[: _TAIL_SHOTS + 1]
+    # The tail's scale is itself uncertain, which makes the chance fall as a power, not exponentially.
+    return float(tail[0] + (tail[:-1] - tail[-1]).sum() * (allowed ** (-1 / max(1, len(tail) - 1)) - 1))
+
+
+def _healthy_peaks(courses: Sequence[Course], lowest: float) -> Series:
+    return np.array([max(course.peak(), lowest) for course in courses if course.disruption is None])
+
+
+def _times(record: ShotRecord) -> Series:
+    return np.linspace(record.start, record.end, record.steps)
+
+
+@torch.no_grad()
+def _unseen_risks(network: CausalNetwork, folds: Folds) -> Iterator[Series]:
+    """Each shot's risk at every step, held between a window model's passes as it is live."""
+    refresh = network.refresh if isinstance(network, Windowed) else 1
+    for shot in track(range(len(folds.shots)), "Setting the alarm"):
+        length = len(folds.shots[shot].inputs)
+        risk = risk_of(folds.unseen_logits(network.eval(), shot, torch.arange(0, length, refresh)))
+        yield risk[:, 0].cpu().numpy().repeat(refresh)[:length]
+
+
+def disruption_alarms(name: str, network: CausalNetwork, folds: Folds, data: Prepared) -> Alarms:
+    task, records = folds.task, data.training_records
+    timers = [AlarmRule(threshold=0, dwell=dwell * task.warning.shortest, release=low) for dwell, low in _TIMERS]
+    courses: dict[AlarmRule, list[Course]] = {timer: [] for timer in timers}
+    for record, risk in zip(records, _unseen_risks(network, folds), strict=True):
+        for timer, found in courses.items():
+            found.append(timer.course(_times(record), risk, task.rate, record.disruption_time))
+    caught = {}
+    for timer, found in courses.items():
+        peaks = _healthy_peaks(found, 1e-7)
+        level = np.float32(expit(threshold_for(logit(peaks), task.false_alarm_rate)))
+        rule = timer.model_copy(update={"threshold": float(level)})
+        caught[rule] = sum(course.outcome(rule.threshold, task.warning) == "true" for course in found)
+    rules, median = {name: max(caught, key=caught.__getitem__)}, None
+    if task.current:
+        currents = [np.abs(readings[:, task.columns_of(task.current)][:, 0]) for readings, _ in data.readings]
+        found = [Course.of(_times(r), current, r.disruption_time) for r, current in zip(records, currents, strict=True)]
+        rules[PEAK_CURRENT] = AlarmRule(threshold=threshold_for(_healthy_peaks(found, 0), task.false_alarm_rate))
+        median = float(np.median([max(course.peak(), 0) for course in found]))
+    _report_few(task, healthy := sum(record.disruption_time is None for record in records))
+    return Alarms(rules=rules, healthy_shots=healthy, median_peak_current=median)
+
+
+def _report_few(task: Lookahead, healthy: int) -> None:
+    if healthy < (needed := math.ceil(1 / task.false_alarm_rate - 1e-9) - 1):
+        notices.warning(
+            "A false-alarm rate of %g takes %s healthy shots to set, and there are %s. The threshold is "
+            "extrapolated beyond them all, which costs detections.",
+            *(task.false_alarm_rate, needed, healthy),
+        )
+
+
+@torch.no_grad()
+def current_drop_alarm(task: Forecast, network: CausalNetwork, data: Prepared) -> Alarms | None:
+    """The study's alarm on a forecast of the current, with the best of its thresholds on the validation shots."""
+    courses = []
+    for record, (inputs, _) in zip(data.validation_records, data.validation, strict=True):
+        usable = np.arange(record.steps) < record.steps - task.horizon_steps
+        if record.ending_known and usable.any():
+            ends = window_ends(usable, round(STUDY_SECONDS * task.rate), STUDY_WINDOWS)
+            knots = network.eval().newest_at(torch.from_numpy(inputs).to(network.device), torch.from_numpy(ends))
+            mean = knots.cpu().numpy() @ task.mean_weights * data.scaling.target_deviation + data.scaling.target_mean
+            courses.append(Course.of(_times(record)[ends], current_drop(mean), record.disruption_time))
+    if not courses:
+        return None
+
+    def merit(drop: float) -> tuple[float, int]:
+        """Keep to the false-alarm rate if any threshold does, and then catch the most."""
+        scores = alarm_scores(courses, drop, task.warning)
+        return -max(scores["false_alarm_rate"] or 0, task.false_alarm_rate), scores["true"]
+
+    rule = AlarmRule(threshold=max(STUDY_DROPS, key=merit))
+    return Alarms(rules={CURRENT_DROP: rule}, healthy_shots=sum(course.disruption is None for course in courses))
