@@ -2,7 +2,7 @@
 
 STRIKEPOINT_DATA=... python benchmarks/alarms.py FOLDER SEED [MODEL ...]
 
-SEED deals the folds. MODEL may also be `plain`, the afternoon's XGBoost. Models that FOLDER holds are not trained again.
+SEED deals the folds. MODEL may also be `plain`, for plain_xgboost.py. Models that FOLDER holds are not trained again.
 """
 
 import logging
@@ -16,6 +16,7 @@ from jet import jet_dataset, split_file
 
 import strikepoint
 from strikepoint.metrics.alarms import OUTCOMES, Course, WarningTimes, alarm_scores
+from strikepoint.report.tables import duration
 from strikepoint.training.thresholds import threshold_for
 
 RATE, LIMITS, HIGH_CURRENT = 0.05, WarningTimes(0.03, 3), 2.45e6
@@ -106,7 +107,8 @@ def main(folder, seed, *names):
                 scores = alarm_scores([courses[number] for number in shots], 1, LIMITS)
                 counts = ", ".join(f"{scores[outcome]} {outcome}" for outcome in OUTCOMES)
                 print(
-                    f"{alarm}, {among} real shots: {counts}; AUC {scores['auc']:.3f}; median warning {scores['median_warning']}",
+                    f"{alarm}, {among} real shots: {counts}; AUC {scores['auc']:.3f};",
+                    f"median warning {duration(scores['median_warning'])}",
                     flush=True,
                 )
 

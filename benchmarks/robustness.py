@@ -88,12 +88,14 @@ def compare(results, key):
     }
     for cell, (ours, best, whose) in rows.items():
         print(
-            f"{cell:42} sentinel {ours:.4f}: {ours / best:.2f} of {whose}; {ours / grids['persistence'][cell]['none']:.2f} of persistence"
+            f"{cell:42} sentinel {ours:.4f}: {ours / best:.2f} of {whose};",
+            f"{ours / grids['persistence'][cell]['none']:.2f} of persistence",
         )
     ours, best, _ = zip(*rows.values(), strict=True)
     floor = np.mean([cell["none"] for cell in grids["persistence"].values()])
     print(
-        f"Mean over the cells: {np.mean(ours) / np.mean(best):.3f} of the best of the four, {np.mean(ours) / floor:.3f} of persistence"
+        f"Mean over the cells: {np.mean(ours) / np.mean(best):.3f} of the best of the four,",
+        f"{np.mean(ours) / floor:.3f} of persistence",
     )
     print(f"Clean: {clean['sentinel'] / clean['persistence']:.3f} of persistence")
 

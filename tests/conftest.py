@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
+from pulses import options, pulse_dataset
 from toy import INPUTS, TINY, toy_dataset
 
 import strikepoint
@@ -67,3 +68,20 @@ def command(capsys):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def pulses(made_once):
+    return strikepoint.Dataset(made_once("pulses", pulse_dataset))
+
+
+@pytest.fixture(scope="session")
+def foresight(made_once, pulses):
+    """foresight(task, name) is that model of the pulsed device."""
+
+    def get(task, name="sentinel"):
+        return strikepoint.load(
+            made_once(f"{name}-{task}", lambda path: strikepoint.train(pulses, path, **options(task, name)))
+        )
+
+    return get

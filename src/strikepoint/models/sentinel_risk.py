@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.history import Past
 from strikepoint.conditioning.trends import Trends
 from strikepoint.models.causal import Estimate
@@ -25,9 +26,9 @@ _FIRST_LOGIT = -3.0
 class WatchSettings(Settings):
     hidden: PositiveInt = 32
     dropout: float = Field(0.1, ge=0, lt=1)
-    dead_share: Share = 0.2
+    dead_share: Share = 0.1
     """The share of training examples in which some signals, or all, have been dead for a while."""
-    most_steps: PositiveInt = 1000
+    most_steps: PositiveInt = 700
     """Training by the clock ends after so many steps, if there is time for them."""
 
 
@@ -36,9 +37,14 @@ class Watch(TrendReader):
 
     def __init__(self, ports: Ports, settings: WatchSettings) -> None:
         reach = ports.reach
-        trends = Trends(ports.inputs, ladder(reach / 300, reach, 6), ladder(reach / 150, reach / 20, 2))
+        spans = ladder(reach / 300, reach, 6)
+        trends = Trends(ports.inputs, spans, ladder(reach / 150, reach / 20, 2))
         super().__init__(ports, trends, max(reach / 3, _LEAST_PATIENCE))
         self.settings = settings
+        # The shortest running mean stands in for the latest value, whose noise would set every healthy shot's peak.
+        smoothing = torch.eye(trends.rows)
+        smoothing[0, 1] = smoothing[2 : 1 + len(spans), 1] = -1
+        self.smoothing = constant(smoothing)
         members, hidden = ports.targets, settings.hidden
         self.first = nn.Linear((trends.rows + 1) * self.mixtures, members * hidden)
         self.second = nn.Parameter(torch.randn(members, hidden, hidden) / hidden**0.5)
@@ -46,8 +52,10 @@ class Watch(TrendReader):
         self.last = nn.Parameter(0.3 * torch.randn(members, hidden, 1) / hidden**0.5)
         self.last_bias = nn.Parameter(torch.full((members, 1, 1), _FIRST_LOGIT))
 
-    def measure(self, trends: Tensor, size: Tensor) -> Tensor:
-        return trends / size
+    def rows_of(self, values: Tensor) -> Tensor:
+        smooth = self.smoothing @ values
+        size = self.size(level := smooth[..., :1, :])
+        return torch.cat([level, size.log(), smooth[..., 1:, :] / size], dim=-2)
 
     def logits(self, features: Tensor) -> Tensor:
         """[..., members], from [..., rows, mixtures]."""
@@ -69,6 +77,6 @@ _RECIPE = {
     "weight_decay": 0.1,
     "fault_share": 0.1,
     "threads": 1,
-    "repeats": 3,
+    "repeats": 6,
 }
 WATCH = Architecture(Watch, WatchSettings, {"small": _RECIPE, "paper": _RECIPE})

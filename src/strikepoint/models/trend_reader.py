@@ -67,19 +67,19 @@ class TrendReader(CausalNetwork):
     @abstractmethod
     def estimate(self, past: Past) -> Estimate: ...
 
-    def measure(self, trends: Tensor, size: Tensor) -> Tensor:
-        """How the trends are measured, given each input's distance from physical zero."""
-        return trends
+    def size(self, level: Tensor) -> Tensor:
+        """Each input's distance from physical zero."""
+        return (level - self.zero).abs() + self.least
 
-    def _rows(self, values: Tensor) -> Tensor:
-        latest = values[..., :1, :]
-        size = (latest - self.zero).abs() + self.least
-        return torch.cat([latest, size.log(), self.measure(values[..., 1:, :], size)], dim=-2)
+    def rows_of(self, values: Tensor) -> Tensor:
+        """The trends as the network is to read them, with one row more."""
+        level = values[..., :1, :]
+        return torch.cat([level, self.size(level).log(), values[..., 1:, :]], dim=-2)
 
     @torch.no_grad()
     def learn_scales(self, past: Past) -> None:
         """From training steps [steps, rows, channels]. Quantiles, since a quench dwarfs all else."""
-        rows = self._rows(past.values).masked_fill(past.age > 0, torch.nan)
+        rows = self.rows_of(past.values).masked_fill(past.age > 0, torch.nan)
         centre = rows.nanmedian(dim=0).values
         distance = (rows - centre).abs()
         scale = distance.nanquantile(_USUAL_SHARE, dim=0) + 0.05 * distance.square().nanmean(dim=0).sqrt()
@@ -88,7 +88,7 @@ class TrendReader(CausalNetwork):
 
     def features(self, past: Past, *more: Tensor) -> Tensor:
         """[..., rows, mixtures], with the rows `more` added."""
-        scaled = (self._rows(past.values) - self.centre) / self.scale
+        scaled = (self.rows_of(past.values) - self.centre) / self.scale
         rows = scaled.sign() * scaled.abs().log1p() * torch.exp(past.age / -self.patience)
         rows = torch.cat([rows, *more], dim=-2) if more else rows
         return rows if self.mixing is None else rows @ self.mixing

@@ -21,7 +21,7 @@ Steps = NDArray[np.integer[Any]]
 
 _BLACKOUTS, _ABSENT, _MOST_DEAD, _MAIN_DEAD = 0.3, 0.08, 0.8, 0.4
 _VALUES_AT_ONCE = 40_000
-_SCALING_STEPS, _SCALING_SHOTS = 10_000, 100
+_SCALING_VALUES, _SCALING_SHOTS = 600_000, 100
 
 
 def draw_outages(
@@ -60,7 +60,9 @@ def past_with_outages(trends: Trends, inputs: Tensor, steps: Steps, outages: Ste
 def learn_scales(network: TrendReader, shots: ShotStore, generator: np.random.Generator) -> None:
     """From steps without any outage."""
     pasts = []
-    for shot, steps in shots.random_steps_by_shot(generator, _SCALING_STEPS, _SCALING_SHOTS):
+    for shot, steps in shots.random_steps_by_shot(
+        generator, min(shots.label_count, max(2000, _SCALING_VALUES // shots.inputs)), _SCALING_SHOTS
+    ):
         alive = np.zeros((len(steps), shots.inputs), np.intp)
         pasts.append(past_with_outages(network.trends, torch.from_numpy(shots[shot].inputs), steps, alive))
     network.learn_scales(Past(*map(torch.cat, zip(*pasts, strict=True))))

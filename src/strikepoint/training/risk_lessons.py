@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from strikepoint.faults.episodes import GAPS
 from strikepoint.models.committee import Committee
 from strikepoint.models.sentinel_risk import Watch
 from strikepoint.training.folds import DANGER_SHARE, Folds
@@ -70,7 +71,7 @@ class PeakLesson:
         task, reader, features, labels = self.folds.task, self._reader, [], []
         for shot in generator.permutation(list(kind))[:POOL_SHOTS].tolist():
             steps = generator.integers(kind[shot].start, kind[shot].stop, self._per_shot)
-            inputs = self.data.faulted(shot, self.recipe.fault_share, generator)
+            inputs = self.data.faulted(shot, self.recipe.fault_share, generator, GAPS)
             reach = max(1, round(reader.patience / 10))
             outages = draw_outages(len(steps), task.fed, None, reach, reader.settings.dead_share, generator)
             features.append(reader.features(past_with_outages(reader.trends, inputs, steps, outages)))

@@ -23,7 +23,7 @@ from strikepoint.training.folds import Folds
 from strikepoint.training.preparation import Prepared
 
 # Dwells in shortest warnings, with their releases. A later one has to catch more shots to be chosen.
-_TIMERS = ((1 / 3, 0.8), (0, 1.0), (1, 0.8), (3, 0.5))
+_TIMERS = ((0, 1.0), (1 / 3, 0.8), (1, 0.8), (3, 0.5))
 _TAIL_SHOTS = 8
 
 
@@ -37,8 +37,9 @@ def threshold_for(peaks: Series, rate: float) -> float:
     if (rank := math.floor(allowed + 1e-9)) >= 1:
         return float(falling[rank - 1])
     tail = falling[: _TAIL_SHOTS + 1]
-    # The tail's scale is itself uncertain, which makes the chance fall as a power, not exponentially.
-    return float(tail[0] + (tail[:-1] - tail[-1]).sum() * (allowed ** (-1 / max(1, len(tail) - 1)) - 1))
+    # Its scale is itself uncertain, which makes the chance fall as a power of the distance, not exponentially.
+    distance = (tail - tail[-1]).sum() * ((len(tail) / allowed) ** (1 / max(1, len(tail) - 1)) - 1)
+    return float(max(tail[0], tail[-1] + distance))
 
 
 def _healthy_peaks(courses: Sequence[Course], lowest: float) -> Series:

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+from sklearn.metrics import auc, roc_auc_score
+
+from strikepoint.metrics.alarms import Course, WarningTimes, alarm_scores, roc_curve, warning_curve
+from strikepoint.metrics.current_drop import current_drop
+from strikepoint.metrics.nrmse import Nrmse, squared_errors
+
+LIMITS = WarningTimes(0.03, 3)
+TIME = np.arange(10_000) / 1000
+
+
+def alarming(*times, disruption=9.0):
+    return Course.of(TIME, np.isin(TIME, times).astype(float), disruption)
+
+
+@pytest.mark.parametrize(
+    ("course", "outcome"),
+    [
+        (alarming(8.97), "true"),
+        (alarming(6.0), "true"),
+        (alarming(8.971), "late"),
+        (alarming(9.0), "late"),
+        (alarming(5.999), "early"),
+        (alarming(1.0, 8.5), "early"),
+        (alarming(9.001), "missed"),
+        (alarming(), "missed"),
+        (alarming(9.999, disruption=None), "false"),
+        (alarming(disruption=None), "quiet"),
+    ],
+)
+def test_only_the_first_alarm_counts(course, outcome):
+    assert course.outcome(0.5, LIMITS) == outcome
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_auc_is_that_of_the_peaks_in_time(seed):
+    generator = np.random.default_rng(seed)
+    disrupts = generator.random(40) < 0.3
+    scores = (generator.standard_normal((40, 50)) + 0.5 * disrupts[:, None]).round(1)
+    courses = [
+        Course.of(TIME[:50], score, 0.045 if ends else None) for score, ends in zip(scores, disrupts, strict=True)
+    ]
+    expected = roc_auc_score(disrupts, np.where(disrupts, scores[:, :16].max(axis=1), scores.max(axis=1)))
+    found = alarm_scores(courses, 2, LIMITS)
+    assert found["auc"] == pytest.approx(expected)
+    assert found["auc_interval"][0] < expected < found["auc_interval"][1]
+    assert auc(*roc_curve(courses, LIMITS).values()) == pytest.approx(expected)
+    assert found["false_alarm_interval"] == pytest.approx(binomtest(found["false"], found["healthy"]).proportion_ci())
+
+
+def test_without_healthy_shots_the_false_alarm_rate_is_undefined():
+    scores = alarm_scores([alarming(8.0), alarming()], 0.5, LIMITS)
+    assert (scores["true_alarm_rate"], scores["false_alarm_rate"], scores["auc"]) == (0.5, None, None)
+    assert alarm_scores([], 0.5, LIMITS)["true_alarm_rate"] is None
+
+
+def test_the_warning_curve_counts_missed_disruptions_too():
+    courses = [alarming(8.5), alarming(7.0), alarming(), alarming(), alarming(3.0, disruption=None)]
+    assert warning_curve(courses, 0.5) == {"warning": [2.0, 0.5], "share": [0.25, 0.5]}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_current_drop_uses_no_later_forecast(sign):
+    np.testing.assert_allclose(current_drop(sign * np.array([4, 4, 1, 100]))[:3], [0, 0, 2 / 3])
+
+
+def test_nrmse_is_the_studys_and_its_interval_comes_from_shots():
+    generator = np.random.default_rng(0)
+    truth = generator.normal(5, 2, (30, 50, 1))
+    predicted = truth + generator.standard_normal((30, 1, 1))
+    quench = np.arange(50) >= 48
+    predicted[:, quench] += 100
+    nrmse = Nrmse()
+    for shot in truth:
+        nrmse.add_shot(shot, quench)
+    nrmse.close()
+    scores = nrmse.scores([squared_errors(*pair, quench) for pair in zip(predicted, truth, strict=True)])
+    for key, windows in {"nrmse": ~quench, "nrmse_quench": quench, "nrmse_all": slice(None)}.items():
+        assert scores[key] == pytest.approx(np.sqrt(((predicted - truth)[:, windows] ** 2).mean()) / truth.std())
+    # Each shot has one error, so 30 of them leave about 25%, where 1,500 independent windows would leave 4%.
+    assert 0.3 < np.ptp(scores["interval"]) / scores["nrmse"] < 0.8
