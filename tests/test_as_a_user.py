@@ -15,9 +15,10 @@ ROOT = Path(__file__).parent.parent
 
 def test_the_manuals_commands_and_snippets_run(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    manual = "".join((ROOT / page).read_text() for page in ("docs/commands.md", "docs/running-live.md", "README.md"))
+    pages = [f"docs/{name}.md" for name in ("commands", "running-live", "forecasts-and-alarms", "stress-testing")]
+    manual = "".join((ROOT / page).read_text() for page in (*pages, "README.md"))
     blocks = re.findall(r"```(console|python)\n(.*?)```", manual, re.DOTALL)
-    assert len(blocks) >= 6
+    assert len(blocks) >= 10
     for language, text in blocks:
         if language == "python":
             exec(text, {})
