@@ -42,7 +42,7 @@ def results_of(name, folder, case):
             options = {"average": name in STUDY, "preset": PRESETS[case], "minutes": MINUTES[case], "split": split}
             strikepoint.train(dataset, path, task="forecast", model=name, **options)
         if not saved.exists():
-            result = strikepoint.stress(path, dataset, scenarios=["study"] if name in STUDY else None)
+            result = strikepoint.stress(path, dataset, scenarios=["study"])
             saved.write_text(
                 json.dumps(result | {"evaluation": None if name in STUDY else strikepoint.evaluate(path, dataset)})
             )

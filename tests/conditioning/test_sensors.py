@@ -86,3 +86,11 @@ def test_the_band_covers_90_percent_at_every_level():
     inside = np.abs(labels[1] - level[1]) <= band(torch.from_numpy(level[1:]))[0].numpy()
     for low, high in [(0.1, 0.5), (0.5, 2), (2, 4), (4, np.inf)]:
         assert inside[(low < level[1]) & (level[1] < high)].mean() == pytest.approx(0.9, abs=0.03)
+
+
+def test_without_rejecting_a_zero_reaches_the_model_as_zero():
+    shot = np.random.default_rng(0).uniform(2, 3, (200, 1)).astype(np.float32)
+    sensors = Sensors(learn_scaling([Example(shot, shot)]), rejecting=False)
+    (inputs, health), _ = sensors(torch.tensor([[[2.5], [0.0]]]), sensors.initial_state(1))
+    assert health[0, 1] == Health.ZERO
+    assert inputs[0, 1] * sensors.deviation + sensors.mean == pytest.approx(0, abs=1e-6)

@@ -78,6 +78,7 @@ def test_nrmse_is_the_studys_and_its_interval_comes_from_shots():
     nrmse.close()
     scores = nrmse.scores([squared_errors(*pair, quench) for pair in zip(predicted, truth, strict=True)])
     for key, windows in {"nrmse": ~quench, "nrmse_quench": quench, "nrmse_all": slice(None)}.items():
-        assert scores[key] == pytest.approx(np.sqrt(((predicted - truth)[:, windows] ** 2).mean()) / truth.std())
+        deviation = truth[:, ~quench].std() if key == "nrmse" else truth.std()
+        assert scores[key] == pytest.approx(np.sqrt(((predicted - truth)[:, windows] ** 2).mean()) / deviation)
     # Each shot has one error, so 30 of them leave about 25%, where 1,500 independent windows would leave 4%.
     assert 0.3 < np.ptp(scores["interval"]) / scores["nrmse"] < 0.8

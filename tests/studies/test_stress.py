@@ -3,13 +3,14 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from pulses import pulse, pulse_dataset
+from pulses import options, pulse, pulse_dataset
 
 import strikepoint
 from strikepoint import InputError
 from strikepoint.runtime import branches
 from strikepoint.runtime.predictor import run_shot
 from strikepoint.studies.cells import study_cells
+from strikepoint.tasks.protocol import window_ends
 
 WINDOW, WINDOWS = 40, 4
 
@@ -24,8 +25,8 @@ def unseen(made_once):
     return strikepoint.Dataset(made_once("three pulses", lambda path: pulse_dataset(path, (100, 101, 102), with_gaps)))
 
 
-def stress(model, dataset, **options):
-    return strikepoint.stress(model, dataset, **{"window": WINDOW / 1000, "windows": WINDOWS} | options)
+def stress(model, dataset, **changes):
+    return strikepoint.stress(model, dataset, **{"window": WINDOW / 1000, "windows": WINDOWS} | changes)
 
 
 def find(result, scenario, case):
@@ -38,7 +39,7 @@ def by_hand(model, dataset, damage):
     model = strikepoint.load(model.path, refresh=1)
     for shot in dataset:
         readings = task.inputs_of(shot)
-        for end in np.linspace(WINDOW - 1, 379, WINDOWS).astype(int):
+        for end in window_ends(np.arange(400) < 380, WINDOW, WINDOWS, shot.shot):
             past = readings[: end + 1].copy()
             damage(past, slice(end + 1 - WINDOW, None))
             forecast = run_shot(model.predictor, past).value[-1]
@@ -56,7 +57,7 @@ def test_the_scores_are_those_of_live_runs_with_the_fault_in_the_window_alone(fo
         past[window, 0] = np.nan
 
     def last_current(past, window):
-        past[window, 0] = past[window.start - 1, 0] if window.start else np.nan
+        past[window, 0] = past[window.start - 1, 0]
 
     def zero_end(past, window):
         past[-10:] *= 0
@@ -153,18 +154,63 @@ def test_evaluate_scores_a_forecast_as_pandas_does(foresight, unseen):
 
 
 @pytest.mark.parametrize(
-    ("options", "words"),
+    ("changes", "words"),
     [
         ({"window": 150}, "in seconds"),
         ({"windows": 0}, "from 1 up"),
         ({"scenarios": ["dropouts"]}, "no scenario 'dropouts'"),
     ],
 )
-def test_impossible_options_are_named(foresight, unseen, options, words):
+def test_impossible_options_are_named(foresight, unseen, changes, words):
     with pytest.raises(InputError, match=words):
-        stress(foresight("forecast", "mean"), unseen, **options)
+        stress(foresight("forecast", "mean"), unseen, **changes)
 
 
 def test_models_of_different_tasks_are_not_set_side_by_side(foresight, unseen):
     with pytest.raises(InputError, match="same faults"):
         stress(foresight("forecast"), unseen, beside=[foresight("disruption")])
+
+
+def test_a_cell_that_removes_nothing_does_not_apply(foresight, tmp_path):
+    dataset = pulse_dataset(tmp_path / "data", [100], lambda shot: shot.drop_vars("te"))
+    result = stress(foresight("forecast", "persistence"), dataset, scenarios=["category"])
+    assert [cell["case"] for cell in result["cells"] if cell["applies"]] == ["pickup coils", "plasma current"]
+    assert result["robustness"]["cells"] == 2
+
+
+def test_models_side_by_side_meet_faults_of_one_size(foresight, pulses, unseen, tmp_path):
+    other = strikepoint.train(pulses, tmp_path / "model", **options("forecast", "persistence"), seed=5)
+    result = stress(foresight("forecast", "persistence"), unseen, beside=[other], scenarios=["clipping"])
+    ours, theirs = (one["further"][0]["imputers"]["none"]["rmse_in_unit"] for one in (result, *result["beside"]))
+    assert ours == pytest.approx(theirs, rel=1e-3)
+
+
+def test_a_plan_fails_with_its_signal(pulses, unseen, tmp_path):
+    model = strikepoint.train(pulses, tmp_path / "model", **options("forecast", "ridge"), planned=["request"])
+    result = stress(model, unseen)
+    assert {of["signal"] for of in result["ranking"]} == {"ip", "request", "te", "probes"}
+    assert find(result, "other group", "pulse_schedule")["removed_share"] == pytest.approx(5 / 11, abs=0.02)
+
+
+@pytest.mark.filterwarnings("error")
+def test_alarms_on_healthy_shots_alone_are_ranked_by_their_error(foresight, tmp_path):
+    result = stress(foresight("disruption"), pulse_dataset(tmp_path / "data", [100]), scenarios=["ranking"])
+    errors = [of["rmse_in_unit"] for of in result["ranking"]]
+    assert errors == sorted(errors, reverse=True)
+    assert (result["clean"]["nrmse"], result["clean"]["alarms"]["true_alarm_rate"]) == (None, None)
+
+
+def test_a_window_model_is_scored_on_a_slow_target(foresight, tmp_path):
+    held = ("time", np.arange(400) % 10 != 3)
+    dataset = pulse_dataset(tmp_path / "data", [100], lambda shot: shot.assign_coords(ip_held=held))
+    assert strikepoint.evaluate(foresight("forecast", "xgboost"), dataset)["scores"]["xgboost"]["rmse_at_horizon"] < 1
+
+
+def test_the_current_drop_alarm_is_set_on_validation_shots_and_sees_a_quench(foresight, pulses):
+    result = strikepoint.evaluate(foresight("forecast", "persistence"), pulses)["current_drop_alarm"]
+    false = [scores["false"] for scores in result["by_threshold"].values()]
+    assert false == sorted(false, reverse=True)
+    assert false[0] > false[-1] == 0
+    assert 0.05 < result["threshold"] < 0.6
+    # Persistence sees the quench only once it has come.
+    assert result["by_threshold"]["0.6"]["missed"] == 3

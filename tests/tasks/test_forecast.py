@@ -69,7 +69,10 @@ def test_disruptions_are_spread_over_the_parts(seed):
     assert [sum(shot < 10 for shot in part) for part in (split.train, split.validation, split.test)] == [6, 2, 2]
 
 
-def test_windows_are_whole_and_evenly_spaced():
-    assert window_ends(np.ones(350, bool), 150, 3).tolist() == [149, 249, 349]
-    assert window_ends(np.ones(20, bool), 150, 3).tolist() == [19]
-    assert not len(window_ends(np.zeros(20, bool), 150, 3))
+def test_windows_are_whole_evenly_spaced_and_not_tied_to_the_records_end():
+    ends = np.array([window_ends(np.ones(5179, bool), 150, 50, shot) for shot in range(200)])
+    assert ends.min() == 179
+    assert (np.diff(ends) == 100).all()
+    assert np.histogram(5179 - ends[:, -1], 4, (0.5, 100.5))[0].tolist() == pytest.approx([50] * 4, abs=3)
+    assert window_ends(np.ones(20, bool), 150, 3, 1).tolist() == [19]
+    assert not len(window_ends(np.zeros(20, bool), 150, 3, 1))

@@ -63,3 +63,20 @@ def test_both_endings_are_needed(tmp_path, numbers, words):
 def test_without_endings_the_way_to_them_is_named(toy, tmp_path):
     with pytest.raises(InputError, match="--events"):
         strikepoint.train(toy, tmp_path / "model", task="disruption")
+
+
+def test_disruptions_past_the_record_leave_every_member_some_to_learn_from(tmp_path):
+    def change(shot):
+        return shot.assign_attrs(disruption_time=0.46) if shot.shot in (3, 6) else shot
+
+    dataset = pulse_dataset(tmp_path / "data", range(1, 13), change)
+    for seed in range(6):
+        chosen = options("disruption", "xgboost") | {"steps": 1, "split": (10, 2, 0), "seed": seed}
+        chosen["settings"] |= {"folds": 2, "examples": 50}
+        assert strikepoint.train(dataset, tmp_path / str(seed), **chosen).card.alarms.healthy_shots == 8
+
+
+def test_shots_without_a_current_set_nothing_in_its_baseline(tmp_path):
+    dataset = pulse_dataset(tmp_path / "data", change=lambda shot: shot if shot.shot % 4 == 1 else shot.drop_vars("ip"))
+    model = strikepoint.train(dataset, tmp_path / "model", **options("disruption", "persistence"))
+    assert 1 < model.card.alarms.median_peak_current < 2.4

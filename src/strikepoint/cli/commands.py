@@ -208,7 +208,7 @@ def stress(
     ] = None,
     window: Annotated[float, Option(metavar="SECONDS", help="The stretch in which each fault lies.")] = 0.15,
     windows: Annotated[
-        int | None, Option(help="The most windows a shot.", show_default="50, or 500 for alarms")
+        int | None, Option(help="The most windows a shot.", show_default="50, or 1,000 for alarms")
     ] = None,
     seed: Seed = 0,
 ) -> None:
@@ -231,11 +231,11 @@ def stress(
 def _present(
     result: dict[str, Any], model: "strikepoint.Model", dataset: Path, as_json: bool, report: Path | None
 ) -> None:
-    (printing.as_json if as_json else printing.scores)(result)
     if report:
         strikepoint.write_report(model, dataset, result, report)
-        if not as_json:
-            print(f"Wrote the report to {report}")
+    (printing.as_json if as_json else printing.scores)(result)
+    if report and not as_json:
+        print(f"Wrote the report to {report}")
 
 
 @app.command()

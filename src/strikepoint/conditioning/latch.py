@@ -1,17 +1,18 @@
 """From a risk to an alarm: a timer with hysteresis, and then a latch."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from strikepoint.conditioning.constants import constant
-from strikepoint.conditioning.learned import AlarmRule
+from strikepoint.conditioning.learned import AlarmRule, with_odds
 from strikepoint.conditioning.scans import Gaps, State, newest
 
 
 class Latch(nn.Module):
     def __init__(self, rule: AlarmRule, rate: float) -> None:
         super().__init__()
-        self.high, self.low = constant([rule.threshold]), constant([rule.threshold * rule.release])
+        self.high, self.low = constant([rule.threshold]), constant(with_odds(np.array([rule.threshold]), rule.release))
         self.dwell = rule.dwell_steps(rate)
 
     def initial_state(self, batch: int) -> State:

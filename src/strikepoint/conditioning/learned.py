@@ -1,5 +1,7 @@
 """What conditioning learns from shots, as a model folder stores it."""
 
+import math
+
 import numpy as np
 
 from strikepoint.conditioning.glitches import without_glitches
@@ -35,6 +37,11 @@ class Scaling(Settings):
     label_limits: tuple[float, float] | None = None
     """A measured target beyond these is a glitch."""
 
+    @property
+    def moments(self) -> list[tuple[float, float]]:
+        """Each channel's mean and deviation."""
+        return [(habits.mean, habits.deviation) if habits else (0.0, 1.0) for habits in self.channels]
+
     def credible_labels(self, labels: Array, shot: int) -> Array:
         credible = without_glitches(labels, np.array(self.label_limits or (-np.inf, np.inf)))
         if count := np.isnan(credible).sum() - np.isnan(labels).sum():
@@ -54,16 +61,21 @@ class BandWidths(Settings):
     """A factor for each knot of a forecast."""
 
 
+def with_odds(risk: Series, factor: float) -> Series:
+    """The risk whose odds are `factor` times as high. Thresholds lie close to 1, where a ratio of risks says little."""
+    return factor * risk / (1 - risk + factor * risk)
+
+
 class AlarmRule(Settings):
     """A timer starts when the score passes `threshold`, and the alarm fires when it reaches `dwell` seconds."""
 
     threshold: float
     release: float = 1.0
-    """The timer is cancelled when the score falls to this share of the threshold."""
+    """The timer is cancelled when a risk's odds fall to this share of the threshold's."""
     dwell: float = 0.0
 
     def dwell_steps(self, rate: float) -> int:
-        return round(self.dwell * rate)
+        return math.ceil(round(self.dwell * rate, 6))
 
     def course(self, time: Series, score: Series, rate: float, disruption: float | None) -> Course:
         """For a score at every step: the highest threshold at which this release and dwell would have fired by then."""
@@ -71,7 +83,7 @@ class AlarmRule(Settings):
 
         if steps := self.dwell_steps(rate):
             lowest = minimum_filter1d(score, steps + 1, origin=steps // 2)
-            time, score = time[steps:], np.minimum(score[:-steps], lowest[steps:] / self.release)
+            time, score = time[steps:], np.minimum(score[:-steps], with_odds(lowest[steps:], 1 / self.release))
         return Course.of(time, score, disruption)
 
 

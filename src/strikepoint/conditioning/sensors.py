@@ -98,7 +98,7 @@ class Sensors(nn.Module):
     """All tests are made in one comparison, and their pattern is looked up: a step has time for few operations."""
 
     def __init__(self, scaling: Scaling, rejecting: bool = True) -> None:
-        """Without `rejecting`, stuck and zero readings are still reported, but reach the model."""
+        """Without `rejecting`, stuck and zero readings are still reported, but reach the model, and none is clipped."""
         super().__init__()
         self.rejecting = rejecting
 
@@ -147,13 +147,13 @@ class Sensors(nn.Module):
         health, blank = (
             table.expand(*pattern.shape[:-1], -1).gather(-1, pattern) for table in (self.healths, self.blanks)
         )
-        return Sensed(self._scaled(past.latest) + blank if self.rejecting else self._unchecked(readings), health), state
-
-    def _scaled(self, readings: Tensor) -> Tensor:
-        return (readings.clamp(self.floor, self.ceiling) - self.mean) / self.deviation
+        if not self.rejecting:
+            return Sensed(self._unchecked(readings), health), state
+        return Sensed((past.latest.clamp(self.floor, self.ceiling) - self.mean) / self.deviation + blank, health), state
 
     def _unchecked(self, readings: Tensor) -> Tensor:
-        return self._scaled(readings).masked_fill_((readings - self.middle).abs() > self.usable, torch.nan)
+        scaled = (readings - self.mean) / self.deviation
+        return scaled.masked_fill_((readings - self.middle).abs() > self.usable, torch.nan)
 
     def inputs(self, readings: Tensor, state: State) -> tuple[Tensor, State]:
         """The same without the health, by the quickest way. Only this method can go on from the state."""

@@ -23,28 +23,31 @@ class Nrmse:
         self._shots: list[Floats] = []
 
     def add_shot(self, truth: Floats, quench: NDArray[np.bool_]) -> None:
-        counts = np.bincount(quench, np.isfinite(truth).sum(axis=1), minlength=2)
         wide = truth.astype(float)
-        self._shots.append(np.array([*counts, np.nansum(wide), np.nansum(wide**2)]))
+        by_window = np.stack([np.isfinite(wide).sum(axis=1), np.nansum(wide, axis=1), np.nansum(wide**2, axis=1)])
+        self._shots.append(by_window @ np.column_stack([~quench, quench, np.ones_like(quench)]))
 
     def close(self) -> None:
         self._drawn = shot_counts(len(self._shots))
-        sums = self._drawn @ np.array(self._shots)
-        self._counts, total = sums[:, :2], sums[:, :2].sum(axis=1)
+        self._counts, totals, squares = np.einsum("rs,smw->mrw", self._drawn, self._shots)
         with np.errstate(invalid="ignore", divide="ignore"):
-            self._deviation = np.sqrt(sums[:, 3] / total - (sums[:, 2] / total) ** 2)
+            # The few windows at a quench are measured against the deviation of all.
+            self._deviations = np.sqrt(squares / self._counts - (totals / self._counts) ** 2)[:, [0, 2, 2]]
 
     @property
     def counts(self) -> dict[str, Any]:
-        calm, quench = self._counts[0]
-        return {"values": int(calm), "quench_values": int(quench), "deviation": plain(self._deviation[0])}
+        calm, quench, _ = self._counts[0]
+        return {"values": int(calm), "quench_values": int(quench), "deviation": plain(self._deviations[0, 0])}
+
+    def rmse(self, errors: list[Floats]) -> NDArray[np.float64]:
+        """[1 + resamples, 3], from each shot's `squared_errors`: of calm windows, those at a quench, and all."""
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.sqrt(self._drawn @ np.array(errors) @ [[1, 0, 1], [0, 1, 1]] / self._counts))
 
     def resampled(self, errors: list[Floats]) -> NDArray[np.float64]:
-        """[1 + resamples, 3], from each shot's `squared_errors`: of calm windows, those at a quench, and all."""
-        sums = self._drawn @ np.array(errors)
+        """The same, normalised."""
         with np.errstate(invalid="ignore", divide="ignore"):
-            means = np.column_stack([sums / self._counts, sums.sum(axis=1) / self._counts.sum(axis=1)])
-            return np.asarray(np.sqrt(means) / self._deviation[:, None])
+            return np.asarray(self.rmse(errors) / self._deviations)
 
     def scores(self, errors: list[Floats]) -> dict[str, Any]:
         resampled = self.resampled(errors)
@@ -52,7 +55,7 @@ class Nrmse:
         return {
             "nrmse": plain(calm),
             "interval": interval(resampled[:, 0]),
-            "rmse_in_unit": plain(calm * self._deviation[0]),
+            "rmse_in_unit": plain(self.rmse(errors)[0, 0]),
             "nrmse_quench": plain(quench),
             "nrmse_all": plain(both),
         }

@@ -39,7 +39,7 @@ class Ports:
 
     @classmethod
     def of(cls, task: Task, scaling: Scaling, window: int) -> "Ports":
-        moments = [(habits.mean, habits.deviation) if habits else (0.0, 1.0) for habits in scaling.channels]
+        moments = scaling.moments
         shared = len(moments), task.label_width, window, task.fed, tuple(-mean / spread for mean, spread in moments)
         if not isinstance(task, Lookahead):
             return cls(*shared)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from strikepoint.models.ports import Ports
     from strikepoint.tasks.task import Task
 
+_REFRESH_SECONDS = 0.01
 _FORESIGHT = ("forecast", "disruption")
 _ARCHITECTURES = {
     "sentinel": {
@@ -52,7 +53,7 @@ class Architecture:
     presets: Mapping[str, Mapping[str, Any]]
     """Values for fields of `settings` and of `Recipe`."""
     window_seconds: float | None = None
-    """For a window that is a time, whatever the rate."""
+    """For a model whose window and refresh are times, whatever the rate."""
 
 
 def names_for(task: str) -> tuple[str, ...]:
@@ -83,6 +84,7 @@ class Design(Settings):
         values = {**architecture.presets[preset], **changes}
         if architecture.window_seconds:
             values.setdefault("window", max(2, round(architecture.window_seconds * rate)))
+            values.setdefault("refresh", max(1, round(_REFRESH_SECONDS * rate)))
         known = [*architecture.settings.model_fields, *Recipe.model_fields]
         if unknown := [key for key in values if key not in known]:
             raise InputError(f"{name} has no setting '{unknown[0]}'. Its settings are: {', '.join(known)}.")

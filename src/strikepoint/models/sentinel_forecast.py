@@ -26,6 +26,8 @@ _PATIENCE, _ANCHOR_LIFE = 10, 8
 # Even the next step differs from the last by its noise.
 _NOISE_LEAD = 0.15
 _SLOW = 0.1
+# In deviations of the target. In a quench the network would ask for a band far wider than any value.
+_WIDEST_SPREAD = 1.0
 
 
 class ForecasterSettings(Settings):
@@ -99,7 +101,8 @@ class Forecaster(TrendReader):
         return Estimate(level, (doubt.clamp(-12, 6) - 1).exp() * (self.unit * (self.leads + waited) + 0.1 * lost))
 
     def estimate(self, past: Past) -> Estimate:
-        return self.read(self.view(past))
+        level, spread, _ = self.read(self.view(past))
+        return Estimate(level, None if spread is None else spread.clamp(max=_WIDEST_SPREAD))
 
 
 _RECIPE = {"window": 1, "batch": 256, "learning_rate": 3e-3, "weight_decay": 0.02, "fault_share": 0.25, "threads": 1}

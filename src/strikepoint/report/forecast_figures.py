@@ -96,7 +96,8 @@ def _shot_figure(model: Model, task: Forecast, dataset: Dataset, number: int) ->
     add(time[drawn], errors[drawn, 0], 2, MEASURED, 0.8, showlegend=False, name="error")
     # A quench would otherwise flatten all else.
     limit = 1.5 * max(np.nanquantile(np.abs(errors), 0.98), np.quantile(reach, 0.9))
-    figure.update_yaxes(title_text=name, row=1)
+    low, high = np.nanmin(measured), np.nanmax(measured)
+    figure.update_yaxes(title_text=name, range=[low - 0.2 * (high - low), high + 0.2 * (high - low)], row=1)
     figure.update_yaxes(title_text=label("error", task.target.unit), range=[-limit, limit], row=2)
     figure.update_xaxes(title_text="Time (s)", row=2)
     return styled(figure, 540)
@@ -109,7 +110,7 @@ def pictures(model: Model, dataset: Dataset, evaluation: dict[str, Any]) -> Iter
         yield Picture(f"Error by time ahead, {evaluation['data']}", _error_by_lead(evaluation))
     errors = {int(shot): of[evaluation["model"]]["rmse_at_horizon"] for shot, of in evaluation["per_shot"].items()}
     for number, rank in telling_shots(errors).items():
-        note = "Each short line is one forecast. Drag to zoom; a double click shows errors that are off the scale."
+        note = "Each short line is one forecast. Drag to zoom; a double click shows what is off the scale."
         yield Picture(
             shot_caption(number, dataset.origin([number]), rank), _shot_figure(model, task, dataset, number), note
         )

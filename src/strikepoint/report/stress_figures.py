@@ -62,7 +62,7 @@ def _degradation(result: Result) -> go.Figure | None:
             )
         ticks = {"tickvals": severities, "tickformat": "d" if scenario == "ablation" else ".0%"}
         figure.update_xaxes(title_text=_SEVERITIES[scenario], **ticks, **where)
-    figure.update_yaxes(type="log")
+    figure.update_yaxes(type="log", minorloglabels="complete", tickformat="~g")
     figure.update_yaxes(title_text="NRMSE", col=1)
     return styled(figure, 60 + 270 * rows)
 

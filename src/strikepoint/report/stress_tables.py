@@ -41,8 +41,10 @@ def describe(result: Result) -> str:
         whose = "the model's own" if result["task"] == "disruption" else "the study's current-drop alarm"
         alarms = f" Alarms are {whose}, with the fault in every decision. {describe_terms(method)}"
     apart = " Windows that reach a disruption's quench are scored apart." if method["quench_values"] else ""
+    if not all(cell["applies"] for cell in result["cells"] + result["further"]):
+        apart += " A fault does not apply if these shots lack its group, its number of signals, or gaps to replay."
     return (
-        f"{', '.join(by_model(result))} with failing sensors, on {counted(len(result['shots']), 'unseen shot')}. "
+        f"{' and '.join(by_model(result))} with failing sensors, on {counted(len(result['shots']), 'unseen shot')}. "
         f"The data are {result['data']}. Faults lie in up to {counted(method['windows'], 'window')} of "
         f"{duration(method['window'])} a shot. The error is the NRMSE "
         f"{_ERRORS[result['task']].format(target=result['target'])}.{apart}{alarms} Brackets hold 95% intervals."
@@ -76,12 +78,14 @@ def _cell_table(title: str, cells: list[Result], entry: Callable[[Result], str])
         if cell["applies"]:
             rows.append([cell_name(cell), number(cell["removed_share"], ".0%").replace("n/a", ""), *entries])
         else:
-            rows.append([f"{cell_name(cell)} (does not apply: {cell['reason']})", "", *entries])
+            rows.append([cell_name(cell), "", "does not apply", *entries[1:]])
     return Table(title, ["Fault", "Removed", *IMPUTER_LABELS.values()], rows)
 
 
 def _error(scores: Result) -> str:
-    return number(scores["nrmse"]) + ("" if scores["change"] is None else f" ({scores['change']:+,.0%})")
+    if (change := scores["change"]) is None:
+        return number(scores["nrmse"])
+    return f"{number(scores['nrmse'])} ({f'{change:+.0%}' if change < 9 else f'{1 + change:.0f} times'})"
 
 
 def _model_tables(name: str, result: Result) -> list[Table]:

@@ -27,7 +27,10 @@ def with_unit(label: str, unit: str) -> str:
 
 
 def number(value: float | None, style: str = "#.3g") -> str:
-    return "n/a" if value is None else format(value, style).rstrip(".")
+    if value is None:
+        return "n/a"
+    text = format(value, style).rstrip(".")
+    return f"{float(text):,.0f}" if text.endswith(("e+03", "e+04", "e+05", "e+06")) else text
 
 
 def with_interval(value: float | None, interval: Sequence[float] | None, style: str = "#.3g") -> str:

@@ -53,5 +53,9 @@ def pieces_of_shot(predictor: Predictor, readings: Array) -> Iterator[Output]:
 
 
 def run_shot(predictor: Predictor, readings: Array) -> Output:
-    outputs = (output.given for output in pieces_of_shot(predictor, readings))
-    return Output(*(np.concatenate(field) for field in zip(*outputs, strict=True)))
+    whole: list[NDArray[Any]] = []
+    for start, output in zip(range(0, len(readings), STEPS_AT_ONCE), pieces_of_shot(predictor, readings), strict=True):
+        whole = whole or [np.empty((len(readings), *field.shape[1:]), field.dtype) for field in output.given]
+        for steps, field in zip(whole, output.given, strict=True):
+            steps[start : start + STEPS_AT_ONCE] = field
+    return Output(*whole)

@@ -29,7 +29,7 @@ def evaluate_alarm(
         output = run_shot(model.pipeline, readings)
         report_inputs(card, shot, readings, output.health)
         scores = {name: output.value}
-        if task.current:
+        if task.current and PEAK_CURRENT in rules:
             scores[PEAK_CURRENT] = np.abs(readings[:, task.columns_of(task.current)])
         for alarm, score in scores.items():
             disruption = dataset.records[number].disruption_time
@@ -44,7 +44,7 @@ def evaluate_alarm(
     peaks = {number: plain(course.peak()) for number, course in courses.get(PEAK_CURRENT, {}).items()}
     among_high = None
     if (above := card.alarms.median_peak_current if high_current is None else abs(high_current)) is not None:
-        high = [number for number in shots if (peaks[number] or 0) > above]
+        high = [number for number in shots if (peaks.get(number) or 0) > above]
         among_high = {"above": above, "unit": task.current.unit if task.current else "", "scores": table(high)}
     threshold = rules[name].threshold
     return {

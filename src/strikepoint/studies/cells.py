@@ -28,8 +28,8 @@ CATEGORIES = {
 """With the names of the groups that each stands for, in lower case and without separators."""
 CORRELATED = (("kinetics",), ("pickup coils", "saddle coils"), ("soft X-ray", "D-alpha"), ("Mirnov",))
 SILENT_COUNTS = (1, 6)
-# In training deviations, in shares of the samples and of the window, and as a factor.
-DRIFT, SPIKE, CLIP, SPIKE_SHARE, DELAY_SHARE, GAIN = 1.0, 3.0, 0.5, 0.05, 0.2, 1.2
+# In training deviations, as a share of the samples, and as a factor.
+DRIFT, SPIKE, CLIP, SPIKE_SHARE, GAIN = 1.0, 3.0, 0.5, 0.05, 1.2
 
 
 class Scene(NamedTuple):
@@ -38,8 +38,9 @@ class Scene(NamedTuple):
     windows: Array
     """[windows, time, channels], in physical units."""
     earlier: Array
-    """The steps just ahead of each."""
-    widths: list[int]
+    """The steps just ahead of each, as many as a delay lasts."""
+    owners: list[int]
+    """Each channel's signal."""
     means: Array
     deviations: Array
     patterns: Mask
@@ -48,7 +49,10 @@ class Scene(NamedTuple):
     """The same signals fail in all windows, as they would throughout a shot."""
 
     def some_signals(self, count: int, generator: np.random.Generator) -> Mask:
-        return faults.random_channels(self.windows[0] if self.alike else self.windows, count, generator, self.widths)
+        signals = self.windows[: 1 if self.alike else None, :1, : max(self.owners) + 1]
+        return faults.random_channels(signals, count, generator)[:, self.owners].repeat(
+            len(self.windows) // len(signals), 0
+        )
 
 
 Damage = Callable[[Scene, np.random.Generator], Array]
@@ -81,7 +85,7 @@ def _members(category: str, signals: Sequence[Signal]) -> list[bool]:
 def _removal(members: Sequence[bool]) -> Damage | str:
     if not any(members):
         return "no input is in this group"
-    return lambda scene, _: faults.ablate(scene.windows, np.repeat(members, scene.widths))
+    return lambda scene, _: faults.ablate(scene.windows, np.take(members, scene.owners))
 
 
 def _on_random(count: int, signals: int, fault: Callable[[Scene, Mask, np.random.Generator], Array]) -> Damage | str:

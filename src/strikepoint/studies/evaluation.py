@@ -1,5 +1,6 @@
 """`evaluate`: a model beside its floors or baselines, on shots that it has never seen."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ def evaluate(
     task = model.card.task
     if high_current is not None and not (task.kind == "disruption" and task.current):
         raise InputError("--high-current is for a disruption model that has the plasma current among its inputs.")
+    if high_current is not None and not math.isfinite(high_current):
+        raise InputError(f"--high-current cannot be {high_current}. Give a current in the unit of the dataset's.")
     if like is not None and task.kind == "disruption":
         raise InputError("--like is not for alarms, which are all scored as they run live.")
     shots, like = unseen_shots(model, dataset), model if like is None else open_model(like)

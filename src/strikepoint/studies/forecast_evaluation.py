@@ -27,6 +27,9 @@ from strikepoint.tasks.forecast import Forecast, ahead
 from strikepoint.tasks.protocol import STUDY_SECONDS, STUDY_WINDOWS
 from strikepoint.tasks.task import Array
 
+_SLOW_TARGET = 0.4
+"""The share of steps without a sample."""
+
 
 @dataclass
 class _Tally:
@@ -93,7 +96,7 @@ class _Scoring:
         for output in pieces_of_shot(pipeline, readings):
             steps = np.arange(start, start + len(output.value))
             truth = means[steps] if task.average else ahead(measured, steps, task.leads)
-            self._add_band(output, truth)
+            self._add_band(output, np.where(quench[steps, None, None], np.nan, truth))
             fresh = steps % self.stride == 0
             values = {name: self._values(level[steps[fresh]]) for name, level in levels.items()}
             for name, value in {self.name: output.value[fresh], **values}.items():
@@ -113,8 +116,10 @@ class _Scoring:
 
 def evaluate_forecast(model: Model, task: Forecast, dataset: Dataset, shots: list[int], like: Model) -> dict[str, Any]:
     card = model.card
-    # A window model is scored on the steps at which it makes a pass.
+    # A window model is scored on the steps at which it makes a pass, unless a slow target may have no sample there.
     stride = math.lcm(*(Protocol.of(one.pipeline.network).refresh for one in (model, like)))
+    if np.isnan(read_labelled(model, dataset, shots[0])[1].labels).all(axis=1).mean() > _SLOW_TARGET:
+        stride = 1
     scoring, scored = _Scoring(model, task, stride), []
     drops: list[Course] = []
     for number in track(shots, "Scoring shots"):

@@ -35,12 +35,12 @@ class Questions(NamedTuple):
         if isinstance(task, Disruption):
             # Counted from the shot's start, so that no decision is placed by the disruption.
             stride = max(1, round(CLOSEST_DECISIONS * task.rate), -(-steps // most))
-            truth, ends = task.danger(measured), np.arange(min(length, steps) - 1, steps, stride)
+            truth, ends = task.danger(measured), np.arange(0, steps, stride)
         else:
             truth = measured
             if isinstance(task, Forecast):
                 truth, quench = task.mean_ahead(measured), task.reaches_quench(shot)
-            ends = window_ends(np.isfinite(truth).sum(axis=1) > 0, length, most)
+            ends = window_ends(np.isfinite(truth).sum(axis=1) > 0, length, most, int(shot.attrs["shot"]))
         return cls(task, shot["time"].to_numpy(), ends, truth[ends], quench[ends])
 
     def answers(self, values: Array) -> Array:
@@ -51,5 +51,5 @@ class Questions(NamedTuple):
         """A disruption model's alarm, or the study's on a forecast of the current."""
         if not isinstance(self.task, Disruption):
             return Course.of(self.time[self.ends], current_drop(answers[:, 0]), record.disruption_time)
-        held = answers[:, 0].repeat(np.diff(self.ends, append=len(self.time)))
-        return rule.course(self.time[self.ends[0] :], held, self.task.rate, record.disruption_time)
+        stride = self.ends[1] - self.ends[0] if len(self.ends) > 1 else 1
+        return rule.course(self.time[self.ends], answers[:, 0], self.task.rate / stride, record.disruption_time)

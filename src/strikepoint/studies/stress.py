@@ -22,9 +22,9 @@ from strikepoint.studies.questions import Questions
 from strikepoint.studies.trials import IMPUTERS, NO_IMPUTER, Trials, imputers_of
 from strikepoint.studies.unseen import alarm_terms, heading, read_labelled, require_scored, unseen_shots
 from strikepoint.tasks.disruption import Lookahead
-from strikepoint.tasks.protocol import STUDY_SECONDS, STUDY_WINDOWS, window_ends
+from strikepoint.tasks.protocol import STUDY_SECONDS, STUDY_WINDOWS, evenly_spaced
 
-ALARM_WINDOWS = 500
+ALARM_WINDOWS = 1000
 LONGEST_WINDOW = 10_000
 _MOST_PATTERN_VALUES = 20_000_000
 
@@ -55,8 +55,8 @@ def stress(
     for other in models[1:]:
         if _question(other) != _question(models[0]):
             raise InputError(
-                f"{other.path} differs from {models[0].path} in its task, target, horizon, rate or inputs, so the "
-                "two cannot meet the same faults. Stress them one at a time."
+                f"{other.path} differs from {models[0].path} in its task, target, horizon, warning, rate or inputs, "
+                "so the two cannot meet the same faults. Stress them one at a time."
             )
     unseen = [unseen_shots(one, dataset) for one in models]
     if not (shots := sorted(set(unseen[0]).intersection(*unseen))):
@@ -72,23 +72,29 @@ def stress(
         [*study_cells(signals), *further_cells(signals, len(patterns) > 0), *ranking_cells(signals)], scenarios
     )
     applying = [cell for cell in cells if not isinstance(cell.damage, str)]
-    results = []
+    results, sizes = [], np.array(models[0].card.scaling.moments, np.float32).T
     for one in models:
-        trials = Trials(one.pipeline, one.card.scaling, signals, applying, length, patterns, seed)
+        trials = Trials(one.pipeline, sizes, applying, length, patterns, seed)
         results.append(_Outcome(one, dataset, trials, shots, windows).summary(cells))
     return {**results[0], "beside": results[1:]}
 
 
 def _question(model: Model) -> tuple[object, ...]:
     task = model.card.task
-    return task.kind, task.target.name, task.rate, task.channels, isinstance(task, Lookahead) and task.horizon
+    return (
+        task.kind,
+        task.target.name,
+        task.rate,
+        task.channels,
+        isinstance(task, Lookahead) and (task.horizon, task.warning),
+    )
 
 
 def _with_groups(model: Model, dataset: Dataset) -> list[Signal]:
-    """What the model is fed, in the groups of this dataset's signal table where that has any."""
+    """The model's inputs, in the groups of this dataset's signal table where that has any."""
     groups = {name: signal.group for name, signal in dataset.signals.items() if signal.group}
     return [
-        signal.model_copy(update={"group": groups.get(signal.name, signal.group)}) for signal in model.card.task.fed
+        signal.model_copy(update={"group": groups.get(signal.name, signal.group)}) for signal in model.card.task.inputs
     ]
 
 
@@ -112,7 +118,9 @@ def _gap_patterns(model: Model, dataset: Dataset, shots: list[int], length: int)
         missing = np.isnan(model.card.task.inputs_of(model.on_own_clock(dataset[number])))
         if len(missing) >= length:
             gaps = np.concatenate([[0], missing.any(axis=1).cumsum()])
-            starts = window_ends(gaps[length:] > gaps[:-length], 1, min(STUDY_WINDOWS, -(-most // len(shots))))
+            starts = evenly_spaced(
+                np.flatnonzero(gaps[length:] > gaps[:-length]), min(STUDY_WINDOWS, -(-most // len(shots)))
+            )
             patterns.append(sliding_window_view(missing, length, axis=0)[starts].swapaxes(1, 2))
     return np.concatenate(patterns)
 
@@ -135,6 +143,8 @@ class _Outcome:
                 self._add(shot_number, readings, asked)
         require_scored(model, dataset, shots, self.scored)
         self.nrmse.close()
+        counts = dict(zip(self.runs, self.removed, strict=True))
+        self.shares = {key: float(gone / present) if present else None for key, (present, gone) in counts.items()}
 
     def _add(self, shot: int, readings: Floats, asked: Questions) -> None:
         answers, removed = self.trials.answers(shot, readings, asked)
@@ -150,10 +160,13 @@ class _Outcome:
     def _resampled(self, run: int) -> Floats:
         return self.nrmse.resampled(self.errors[run])[:, 0]
 
+    def _rmse(self, run: int) -> Floats:
+        return self.nrmse.rmse(self.errors[run])[:, 0]
+
     def _scores(self, run: int) -> dict[str, Any]:
         card, scores = self.model.card, self.nrmse.scores(self.errors[run])
         with np.errstate(invalid="ignore", divide="ignore"):
-            change = self._resampled(run) / self._resampled(0) - 1
+            change = self._rmse(run) / self._rmse(0) - 1
         rmse = scores["rmse_in_unit"]
         scores |= {
             "mse": None if rmse is None else (rmse / card.scaling.target_deviation) ** 2,
@@ -166,19 +179,19 @@ class _Outcome:
 
     def _cell(self, cell: Cell) -> dict[str, Any]:
         described = {"scenario": cell.scenario, "case": cell.case, "severity": cell.severity}
-        if isinstance(cell.damage, str):
-            return {**described, "applies": False, "reason": cell.damage, "removed_share": None, "imputers": {}}
-        present, removed = self.removed[list(self.runs).index(cell[1:3])]
+        if isinstance(cell.damage, str) or self.shares[cell[1:3]] == 0:
+            reason = cell.damage if isinstance(cell.damage, str) else "it removes nothing from these shots"
+            return {**described, "applies": False, "reason": reason, "removed_share": None, "imputers": {}}
         return {
             **described,
             "applies": True,
-            "removed_share": float(removed / present) if present else None,
+            "removed_share": self.shares[cell[1:3]],
             "imputers": {imputer: self._scores(run) for imputer, run in self.runs[cell[1:3]].items()},
         }
 
     def _robustness(self) -> dict[str, Any]:
         """Over the study's cells: its score, and the mean error that the score alone would hide."""
-        runs = [self.runs[cell[1:3]] for cell in self.trials.cells if cell.part == "study"]
+        runs = [self.runs[cell[1:3]] for cell in self.trials.cells if cell.part == "study" and self.shares[cell[1:3]]]
         if not runs:
             return {"score": None, "score_interval": None, "cells": 0, "faulted": {}}
         errors = {imputer: np.array([self._resampled(run[imputer]) for run in runs]) for imputer in IMPUTERS}
@@ -216,5 +229,5 @@ class _Outcome:
             "robustness": self._robustness(),
             "cells": [self._cell(cell) for cell in cells if cell.part == "study"],
             "further": [self._cell(cell) for cell in cells if cell.part == "further"],
-            "ranking": sorted(ranking, key=lambda scores: -(scores["nrmse"] or 0)),
+            "ranking": sorted(ranking, key=lambda scores: -(scores["rmse_in_unit"] or 0)),
         }

@@ -14,21 +14,20 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 from strikepoint import faults
-from strikepoint.conditioning.learned import Scaling
 from strikepoint.conditioning.scans import State
 from strikepoint.runtime.branches import Branches, windows_at_once
 from strikepoint.runtime.pipeline import Pipeline
-from strikepoint.shots.signals import Signal
-from strikepoint.studies.cells import DELAY_SHARE, Cell, Mask, Scene
+from strikepoint.studies.cells import Cell, Mask, Scene
 from strikepoint.studies.questions import Questions
+from strikepoint.tasks.protocol import lead_in
 from strikepoint.tasks.task import Array
 from strikepoint.tasks.windows import STEPS_AT_ONCE
 
 NO_IMPUTER = "none"
-IMPUTERS: dict[str, Callable[[Array, Mask, Scene, Array], Array]] = {
+IMPUTERS: dict[str, Callable[[Array, Mask, Array, Array], Array]] = {
     NO_IMPUTER: lambda damaged, *_: damaged,
     "zero": lambda damaged, removed, *_: faults.fill_zero(damaged, removed),
-    "mean": lambda damaged, removed, scene, _: faults.fill_mean(damaged, scene.means, removed),
+    "mean": lambda damaged, removed, means, _: faults.fill_mean(damaged, means, removed),
     "last": lambda damaged, removed, _, before: faults.fill_last(damaged, removed, before),
 }
 
@@ -41,8 +40,8 @@ class Trials(NamedTuple):
     """What is the same for every shot."""
 
     pipeline: Pipeline
-    scaling: Scaling
-    signals: Sequence[Signal]
+    sizes: Array
+    """The channels' means and deviations by which faults are sized."""
     cells: Sequence[Cell]
     """Those that apply."""
     length: int
@@ -59,7 +58,7 @@ class Trials(NamedTuple):
         starts = asked.ends + 1 - self.length
         states, counts, parts = self._clean_states(readings, starts), np.zeros((len(self.cells), 2)), []
         # A shot that is shorter than a window is missing before its start.
-        delay = max(1, round(DELAY_SHARE * self.length))
+        delay = lead_in(self.length)
         padded = np.pad(readings, ((self.length + delay, 0), (0, 0)), constant_values=np.nan)
         stretches = sliding_window_view(padded, delay + self.length, axis=0).swapaxes(1, 2)
         latest = faults.fill_last(padded)
@@ -67,7 +66,8 @@ class Trials(NamedTuple):
             some = starts[first : first + batch]
             state = tuple(map(torch.cat, zip(*islice(states, len(some)), strict=True)))
             cut = stretches[some + self.length]
-            scene = self._scene(cut[:, delay:].copy(), cut[:, :delay], asked.task.kind == "disruption")
+            alike = asked.task.kind == "disruption"
+            scene = Scene(cut[:, delay:].copy(), cut[:, :delay], asked.task.owners, *self.sizes, self.patterns, alike)
             runs = self._runs(scene, latest[some + self.length + delay - 1], (shot, first), counts)
             parts.append(
                 np.stack(
@@ -85,13 +85,6 @@ class Trials(NamedTuple):
             reached = start
             yield state
 
-    def _scene(self, windows: Array, earlier: Array, alike: bool) -> Scene:
-        habits = [(habits.mean, habits.deviation) if habits else (0, 1) for habits in self.scaling.channels]
-        means, deviations = np.array(habits, np.float32).T
-        return Scene(
-            windows, earlier, [signal.width for signal in self.signals], means, deviations, self.patterns, alike
-        )
-
     def _runs(self, scene: Scene, before: Array, place: tuple[int, int], counts: np.ndarray) -> Iterator[Array]:
         yield scene.windows
         present, (shot, first) = np.count_nonzero(~np.isnan(scene.windows)), place
@@ -107,4 +100,4 @@ class Trials(NamedTuple):
             removed = faults.removed(scene.windows, damaged)
             counts[index] += present, np.count_nonzero(removed)
             for imputer in IMPUTERS.values():
-                yield imputer(damaged, removed, scene, before)
+                yield imputer(damaged, removed, self.pipeline.sensors.mean.cpu().numpy(), before)

@@ -81,6 +81,11 @@ class Forecast(Lookahead):
             for lead in self._plan_leads
         )
 
+    @property
+    def owners(self) -> list[int]:
+        plans = [self.inputs.index(signal) for signal in self.planned for _ in self._plan_leads * signal.width]
+        return super().owners + plans
+
     def inputs_of(self, shot: xr.Dataset) -> Array:
         readings = super().inputs_of(shot)
         steps = np.arange(len(readings))

@@ -5,10 +5,24 @@ from numpy.typing import NDArray
 
 STUDY_SECONDS = 0.15
 STUDY_WINDOWS = 50
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def window_ends(usable: NDArray[np.bool_], length: int, most: int) -> NDArray[np.intp]:
-    """Up to `most` evenly spaced usable steps that have a whole window behind them, or the last if none has."""
+def lead_in(length: int) -> int:
+    """Steps ahead of a shot's first window. Without any, a fault there would leave no last value to fall back on."""
+    return max(1, length // 5)
+
+
+def evenly_spaced(steps: NDArray[np.intp], most: int, phase: float = 0.5) -> NDArray[np.intp]:
+    count = min(most, len(steps))
+    return steps[((np.arange(count) + phase) * len(steps) / max(1, count)).astype(np.intp)]
+
+
+def window_ends(usable: NDArray[np.bool_], length: int, most: int, shot: int) -> NDArray[np.intp]:
+    """Up to `most` usable steps that have a whole window and its lead-in behind them, or the last if none has.
+
+    Their phase differs from shot to shot. A last window tied to the record's end would know when a shot disrupts.
+    """
     steps = np.flatnonzero(usable)
-    steps = steps[steps >= min(length - 1, steps.max(initial=0))]
-    return steps[np.linspace(0, len(steps) - 1, min(most, len(steps)), dtype=np.intp)]
+    steps = steps[steps >= min(length + lead_in(length) - 1, steps.max(initial=0))]
+    return evenly_spaced(steps, most, phase=shot * _GOLDEN_RATIO % 1)

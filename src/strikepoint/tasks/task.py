@@ -27,6 +27,11 @@ class Task(Settings):
         return self.inputs
 
     @property
+    def owners(self) -> list[int]:
+        """For each channel, which of the inputs it comes from."""
+        return [place for place, signal in enumerate(self.inputs) for _ in signal.channels]
+
+    @property
     def channels(self) -> list[str]:
         return [channel for signal in self.fed for channel in signal.channels]
 

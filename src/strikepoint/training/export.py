@@ -23,9 +23,7 @@ _TRIAL_STEPS = 400
 
 def _trial_shot(scaling: Scaling, generator: np.random.Generator) -> Array:
     """Wandering readings, with some channels dead, stuck, zero and infinite in turn."""
-    means, deviations = np.array(
-        [(habits.mean, habits.deviation) if habits else (0, 1) for habits in scaling.channels]
-    ).T
+    means, deviations = np.array(scaling.moments).T
     wander = 0.02 * generator.standard_normal((_TRIAL_STEPS, len(means))).cumsum(axis=0)
     readings: Array = (means + deviations * wander).astype(np.float32)
     stretches = np.array_split(readings, 6)[1:]

@@ -35,9 +35,10 @@ class Folds:
                 if len(found := np.flatnonzero(steps)):
                     kind[shot] = range(found[0], found[-1] + 1)
         self.held_out = np.zeros((len(shots), recipe.members), bool)
+        kinds = disrupts, *(np.isin(range(len(shots)), list(kind)) for kind in (self.dangerous, self.timely))
         generator = np.random.default_rng(seed)
         for repeat in range(recipe.repeats):
-            order = np.lexsort((generator.random(len(shots)), disrupts))
+            order = np.lexsort((generator.random(len(shots)), *kinds))
             self.held_out[order, repeat * recipe.folds + np.arange(len(shots)) % recipe.folds] = True
 
     def draw(

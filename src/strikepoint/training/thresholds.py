@@ -23,7 +23,7 @@ from strikepoint.training.folds import Folds
 from strikepoint.training.preparation import Prepared
 
 # Dwells in shortest warnings, with their releases. A later one has to catch more shots to be chosen.
-_TIMERS = ((0, 1.0), (1 / 3, 0.8), (1, 0.8), (3, 0.5))
+_TIMERS = ((0, 1.0), (1 / 3, 0.5), (1, 0.5), (3, 0.25))
 _TAIL_SHOTS = 8
 
 
@@ -42,8 +42,8 @@ def threshold_for(peaks: Series, rate: float) -> float:
     return float(max(tail[0], tail[-1] + distance))
 
 
-def _healthy_peaks(courses: Sequence[Course], lowest: float) -> Series:
-    return np.array([max(course.peak(), lowest) for course in courses if course.disruption is None])
+def _healthy_peaks(courses: Sequence[Course]) -> Series:
+    return np.array([course.peak() for course in courses if course.disruption is None])
 
 
 def _times(record: ShotRecord) -> Series:
@@ -69,7 +69,7 @@ def disruption_alarms(name: str, network: CausalNetwork, folds: Folds, data: Pre
             found.append(timer.course(_times(record), risk, task.rate, record.disruption_time))
     caught = {}
     for timer, found in courses.items():
-        peaks = _healthy_peaks(found, 1e-7)
+        peaks = np.maximum(_healthy_peaks(found), 1e-7)
         level = np.float32(expit(threshold_for(logit(peaks), task.false_alarm_rate)))
         rule = timer.model_copy(update={"threshold": float(level)})
         caught[rule] = sum(course.outcome(rule.threshold, task.warning) == "true" for course in found)
@@ -77,8 +77,9 @@ def disruption_alarms(name: str, network: CausalNetwork, folds: Folds, data: Pre
     if task.current:
         currents = [np.abs(readings[:, task.columns_of(task.current)][:, 0]) for readings, _ in data.readings]
         found = [Course.of(_times(r), current, r.disruption_time) for r, current in zip(records, currents, strict=True)]
-        rules[PEAK_CURRENT] = AlarmRule(threshold=threshold_for(_healthy_peaks(found, 0), task.false_alarm_rate))
-        median = float(np.median([max(course.peak(), 0) for course in found]))
+        if len(peaks := _healthy_peaks(found := [course for course in found if len(course.highs)])):
+            rules[PEAK_CURRENT] = AlarmRule(threshold=threshold_for(peaks, task.false_alarm_rate))
+            median = float(np.median([course.peak() for course in found]))
     _report_few(task, healthy := sum(record.disruption_time is None for record in records))
     return Alarms(rules=rules, healthy_shots=healthy, median_peak_current=median)
 
@@ -99,7 +100,7 @@ def current_drop_alarm(task: Forecast, network: CausalNetwork, data: Prepared) -
     for record, (inputs, _) in zip(data.validation_records, data.validation, strict=True):
         usable = np.arange(record.steps) < record.steps - task.horizon_steps
         if record.ending_known and usable.any():
-            ends = window_ends(usable, round(STUDY_SECONDS * task.rate), STUDY_WINDOWS)
+            ends = window_ends(usable, round(STUDY_SECONDS * task.rate), STUDY_WINDOWS, record.shot)
             knots = network.eval().newest_at(torch.from_numpy(inputs).to(network.device), torch.from_numpy(ends))
             mean = knots.cpu().numpy() @ task.mean_weights * data.scaling.target_deviation + data.scaling.target_mean
             courses.append(Course.of(_times(record)[ends], current_drop(mean), record.disruption_time))
