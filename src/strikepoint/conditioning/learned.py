@@ -63,7 +63,7 @@ class BandWidths(Settings):
 
 def with_odds(risk: Series, factor: float) -> Series:
     """The risk whose odds are `factor` times as high. Thresholds lie close to 1, where a ratio of risks says little."""
-    return factor * risk / (1 - risk + factor * risk)
+    return np.asarray(factor * risk / (1 - risk + factor * risk))
 
 
 class AlarmRule(Settings):

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
+from scipy.special import logit
 
+from strikepoint.metrics.alarms import Series
 from strikepoint.report.pictures import (
     BAND,
     GUIDE,
@@ -34,6 +36,12 @@ _OUTCOME_WORDS = {
     "false": "a false alarm",
     "quiet": "the healthy shot that came closest to an alarm",
 }
+_TICKS, _REACH = (0.0001, 0.01, 0.5, 0.99, 0.9999), 12
+
+
+def _stretched(risk: Series) -> Series:
+    """The logit, since thresholds lie too close to 1 for an even scale to show."""
+    return np.asarray(logit(risk.clip(1e-6, 1 - 1e-6)))
 
 
 def _curves(evaluation: dict[str, Any]) -> go.Figure:
@@ -98,25 +106,45 @@ def _shot_figure(
         figure.add_scatter(x=time[steps], y=values[steps, 0], mode="lines", line=line, row=row, col=1, **style)
 
     steps = steps_to_draw(output.value, MOST_TRACE_POINTS)
-    add(output.lower, steps, 1, BAND, 0, name="lowest", showlegend=False)
-    add(output.upper, steps, 1, BAND, 0, name="range of the committee", fill="tonexty", fillcolor=BAND)
-    add(output.value, steps, 1, PREDICTED, 1.4, name="risk")
+    add(_stretched(output.lower), steps, 1, BAND, 0, name="lowest", showlegend=False, hoverinfo="skip")
+    add(
+        _stretched(output.upper),
+        steps,
+        1,
+        BAND,
+        0,
+        name="range of the committee",
+        fill="tonexty",
+        fillcolor=BAND,
+        hoverinfo="skip",
+    )
+    add(
+        _stretched(output.value),
+        steps,
+        1,
+        PREDICTED,
+        1.4,
+        name="risk",
+        customdata=output.value[steps, 0],
+        hovertemplate="%{x:.3f} s: %{customdata:.4f}",
+    )
     threshold = evaluation["method"]["rules"][evaluation["model"]]["threshold"]
-    marks = [("threshold", time[[0, -1]], [threshold] * 2, GUIDE, "dot")]
+    marks = [("threshold", time[[0, -1]], _stretched(np.array([threshold] * 2)), GUIDE, "dot")]
     for name, shade, dash in [("alarm", colour(1), "dash"), ("disruption", MEASURED, "solid")]:
         if (when := of[f"{name}_time"]) is not None:
-            marks.append((name, np.array([when] * 2), [0, 1], shade, dash))
+            marks.append((name, np.array([when] * 2), np.array([-_REACH, _REACH]), shade, dash))
     for name, x, y, shade, dash in marks:
         figure.add_scatter(
             x=x, y=y, mode="lines", line={"color": shade, "dash": dash, "width": 1.4}, name=name, row=1, col=1
         )
-    figure.update_yaxes(title_text="Risk", range=[-0.02, 1.02], row=1)
+    ticks = {"tickvals": _stretched(np.array(_TICKS)), "ticktext": [f"{risk:g}" for risk in _TICKS]}
+    figure.update_yaxes(title_text="Risk", range=[-_REACH, _REACH], row=1, **ticks)
     if task.current:
         current = readings[:, task.columns_of(task.current)]
         add(current, steps_to_draw(current, MOST_TRACE_POINTS), 2, MEASURED, 1.2, name="current", showlegend=False)
         figure.update_yaxes(title_text=label(task.current.name, task.current.unit), row=2)
     figure.update_xaxes(title_text="Time (s)", row=rows)
-    return styled(figure, 140 + 140 * rows)
+    return styled(figure, 160 + 140 * rows)
 
 
 def _one_of_each_outcome(per_shot: dict[str, Any]) -> Iterator[tuple[int, str]]:

@@ -54,14 +54,14 @@ def outcome_table(title: str, first_heading: str, by_name: dict[str, dict[str, A
 def tables(evaluation: dict[str, Any]) -> list[Table]:
     found = [outcome_table("First alarms, by shot", "Alarm", evaluation["scores"])]
     if high := evaluation["high_current"]:
-        level = f"{high['above']:.3g} {pretty_unit(high['unit'])}".strip()
+        level = f"{number(high['above'], '.3g')} {pretty_unit(high['unit'])}".strip()
         found.append(outcome_table(f"Among shots whose current passes {level}", "Alarm", high["scores"]))
     rows = [
         [
             shot,
             of["outcome"],
             *("" if of[key] is None else f"{of[key]:.3f}" for key in ("disruption_time", "alarm_time", "warning_time")),
-            number(of["peak_risk"], ".3f"),
+            number(of["peak_risk"], ".4f"),
         ]
         for shot, of in evaluation["per_shot"].items()
     ]

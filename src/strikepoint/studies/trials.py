@@ -61,13 +61,16 @@ class Trials(NamedTuple):
         delay = lead_in(self.length)
         padded = np.pad(readings, ((self.length + delay, 0), (0, 0)), constant_values=np.nan)
         stretches = sliding_window_view(padded, delay + self.length, axis=0).swapaxes(1, 2)
+        means, deviations = self.sizes
         latest = faults.fill_last(padded)
         for first in range(0, len(starts), batch):
             some = starts[first : first + batch]
             state = tuple(map(torch.cat, zip(*islice(states, len(some)), strict=True)))
             cut = stretches[some + self.length]
             alike = asked.task.kind == "disruption"
-            scene = Scene(cut[:, delay:].copy(), cut[:, :delay], asked.task.owners, *self.sizes, self.patterns, alike)
+            scene = Scene(
+                cut[:, delay:].copy(), cut[:, :delay], asked.task.owners, means, deviations, self.patterns, alike
+            )
             runs = self._runs(scene, latest[some + self.length + delay - 1], (shot, first), counts)
             parts.append(
                 np.stack(

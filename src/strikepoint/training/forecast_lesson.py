@@ -46,7 +46,7 @@ class ForecastLesson:
 
     def _usual_change(self, views: Tensor, labels: Tensor) -> float:
         """Over the whole horizon, where the target's last value is recent."""
-        view, last = View(*views.split(self._widths, dim=-1)), slice(-self.data.task.target.width, None)
+        view, last = View(*torch.split(views, self._widths, dim=-1)), slice(-self.data.task.target.width, None)
         changes = (labels - view.latest).abs().masked_fill(view.age > self.network.horizon / 4, torch.nan)[:, last]
         known = changes[changes.isfinite()].numpy()
         return max(float(np.quantile(known, _USUAL_CHANGE)), _LEAST_CHANGE) if len(known) else 1.0
@@ -71,7 +71,7 @@ class ForecastLesson:
 
     def loss(self, examples: Tensor, labels: Tensor, progress: float) -> Tensor:
         network = self.network
-        level, spread, _ = network.read(View(*examples.split(self._widths, dim=-1)), self._noise)
+        level, spread, _ = network.read(View(*torch.split(examples, self._widths, dim=-1)), self._noise)
         assert spread is not None
         error, spread = (level - labels.nan_to_num()) / network.unit, spread / network.unit
         penalty = functional.huber_loss(error, torch.zeros_like(error), "none", network.settings.tolerance)
