@@ -143,3 +143,31 @@ def test_only_a_declared_plan_is_known_ahead(pulses, tmp_path):
     changed = model.predict(with_values(shot, "request", np.s_[200:], 1.0))["ip"] != model.predict(shot)["ip"]
     assert changed.dims == ("time",)
     assert changed.to_numpy().argmax() == 180
+
+
+def test_an_input_that_is_missing_throughout_is_named(foresight, caplog):
+    foresight("disruption").predict(with_values(pulse(HEALTHY), "te", np.s_[:], np.nan))
+    assert "treated as missing: te" in caplog.text
+
+
+def test_a_forecast_that_validation_does_not_bear_out_is_persistence(tmp_path):
+    def wandering(shot):
+        return with_values(shot, "ip", np.s_[:], np.random.default_rng(shot.shot).standard_normal(400).cumsum())
+
+    dataset = pulse_dataset(tmp_path / "data", [1, 2, 4, 5], wandering)
+    model = strikepoint.train(dataset, tmp_path / "model", **options("forecast") | {"split": (2, 1, 1), "steps": 200})
+    scores = strikepoint.evaluate(model, dataset)["scores"]
+    assert scores["sentinel"]["rmse_at_horizon"] == pytest.approx(scores["persistence"]["rmse_at_horizon"], rel=1e-3)
+
+
+def test_train_says_what_an_alarm_catches_and_few_of_many_like_notices(command, tmp_path):
+    dataset = pulse_dataset(tmp_path / "data", change=lambda shot: shot if shot.shot == 1 else shot.drop_vars("te"))
+    split = tmp_path / "split.csv"
+    split.write_text("shot,part\n" + "".join(f"{shot},{'val' if shot == 9 else 'train'}\n" for shot in range(1, 10)))
+    arguments = "--task", "disruption", "--model", "persistence", "--split", split, "--out", tmp_path / "model"
+    _, printed, notices = command("train", dataset.path, *arguments)
+    assert "of the 3 disruptions, and alarms in 0 of the 6 healthy shots" in printed
+    assert "enough for --false-alarm-rate 0.15" in notices
+    notices = command("evaluate", tmp_path / "model", dataset.path)[2]
+    assert notices.count("treated as missing: te") == 4
+    assert "the last of 27 like it" in notices

@@ -9,7 +9,7 @@ import strikepoint
 from strikepoint import InputError
 from strikepoint.runtime import branches
 from strikepoint.runtime.predictor import run_shot
-from strikepoint.studies.cells import study_cells
+from strikepoint.studies.cells import CATEGORIES, _members, study_cells
 from strikepoint.tasks.protocol import window_ends
 
 WINDOW, WINDOWS = 40, 4
@@ -95,6 +95,9 @@ def test_every_cell_applies_to_the_simulated_mast(made_once):
     dataset = strikepoint.Dataset(made_once("one mast shot", lambda path: strikepoint.simulate("mast", 1, path)))
     signals = [signal for signal in dataset.signals.values() if signal.name != "heat_flux"]
     assert [callable(cell.damage) for cell in study_cells(signals)] == [True] * 30
+    as_imported = [signal.model_copy(update={"group": signal.source_group}) for signal in signals]
+    for category in CATEGORIES:
+        assert _members(category, as_imported) == _members(category, signals)
 
 
 def test_every_model_meets_the_same_faults(foresight, unseen):

@@ -54,7 +54,7 @@ def test_an_unknown_ending_enters_neither_rate(foresight, tmp_path, caplog):
     assert "103, 104, 105" in caplog.text
 
 
-@pytest.mark.parametrize(("numbers", "words"), [(range(1, 30, 3), "0 disruptions"), (range(3, 30, 3), "0 healthy")])
+@pytest.mark.parametrize(("numbers", "words"), [(range(1, 30, 3), "warning: 0"), (range(3, 30, 3), "Healthy: 0")])
 def test_both_endings_are_needed(tmp_path, numbers, words):
     with pytest.raises(InputError, match=words):
         strikepoint.train(pulse_dataset(tmp_path / "data", numbers), tmp_path / "model", task="disruption")

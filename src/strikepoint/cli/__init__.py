@@ -2,22 +2,31 @@
 
 import logging
 import sys
+from collections import defaultdict
 
 from strikepoint.cli.commands import app
 from strikepoint.errors import InputError, notices
 
+_MOST_ALIKE = 3
+
 
 class _Notices(logging.Handler):
-    """Prints each distinct notice once."""
+    """Prints each distinct notice once, and only the first few of those that differ in their particulars alone."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.printed: set[str] = set()
+        self.by_kind: dict[str, dict[str, None]] = defaultdict(dict)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (message := record.getMessage()) not in self.printed:
-            self.printed.add(message)
-            print(f"Note: {message}", file=sys.stderr)
+        if (message := record.getMessage()) not in (alike := self.by_kind[record.msg]):
+            alike[message] = None
+            if len(alike) <= _MOST_ALIKE:
+                print(f"Note: {message}", file=sys.stderr)
+
+    def sum_up(self) -> None:
+        for alike in self.by_kind.values():
+            if len(alike) > _MOST_ALIKE:
+                print(f"Note, the last of {len(alike)} like it: {next(reversed(alike))}", file=sys.stderr)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -29,4 +38,5 @@ def main(arguments: list[str] | None = None) -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
     finally:
+        handler.sum_up()
         notices.removeHandler(handler)

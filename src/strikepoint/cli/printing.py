@@ -65,9 +65,11 @@ def model_written(model: "Model", out: Path) -> None:
         purpose = f"to forecast {task.target.name} {duration(task.horizon)} ahead"
     if task.kind == "disruption" and card.alarms:
         purpose, shots = "to warn of disruptions", len(record.fingerprints)
+        counts, healthy = card.alarms.out_of_fold, card.alarms.healthy_shots
         outcome = (
-            f"Its alarm is set for {100 * task.false_alarm_rate:g}% false alarms, out of fold on "
-            f"{counted(card.alarms.healthy_shots, 'healthy shot')}."
+            f"Its alarm is set for {100 * task.false_alarm_rate:g}% false alarms. Out of fold it warns in time of "
+            f"{counts.get('true', 0)} of the {shots - healthy} disruptions, and alarms in {counts.get('false', 0)} of "
+            f"the {healthy} healthy shots that set it."
         )
     print(
         f"Trained {card.design.name} {purpose} from {counted(len(task.inputs), 'signal')} on {counted(shots, 'shot')}, "

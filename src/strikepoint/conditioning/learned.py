@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from pydantic import Field
 
 from strikepoint.conditioning.glitches import without_glitches
 from strikepoint.errors import notices
@@ -94,4 +95,6 @@ class Alarms(Settings):
     """By the name of the model or baseline."""
     healthy_shots: int
     """How many the thresholds rest on."""
+    out_of_fold: dict[str, int] = Field(default_factory=dict)
+    """How often each outcome came about on the shots that set a disruption model's rule."""
     median_peak_current: float | None = None

@@ -62,3 +62,16 @@ class CausalNetwork(nn.Module, ABC):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.run(inputs, self.initial_state(len(inputs)))[0].level
+
+
+class CautiousNetwork(CausalNetwork):
+    """One that leans on a floor until validation shots show it to be better."""
+
+    trust = 1.0
+    """The network's share of the output; the floor has the rest."""
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.trust, dtype=torch.float64)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.trust = float(state)

@@ -15,7 +15,7 @@ from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.history import History, Past
 from strikepoint.conditioning.scans import State, affine, from_row, state_after
 from strikepoint.models.bumps import Bumps
-from strikepoint.models.causal import CausalNetwork, Estimate
+from strikepoint.models.causal import CautiousNetwork, Estimate
 from strikepoint.models.linear import Linear
 from strikepoint.models.ports import Ports
 from strikepoint.models.recipe import Share
@@ -58,7 +58,7 @@ class Reading(NamedTuple):
     """Each input as the others imply it."""
 
 
-class Sentinel(CausalNetwork):
+class Sentinel(CautiousNetwork):
     by_channel = True
 
     def __init__(self, ports: Ports, settings: SentinelSettings) -> None:
@@ -95,14 +95,6 @@ class Sentinel(CausalNetwork):
         """How much the logit of the spread grows with each input's loss, beyond what was learnt."""
         self.coldest = nn.Buffer(-torch.ones(1))
         self.ridge = nn.Linear(inputs, targets).requires_grad_(False)
-        self.trust = 1.0
-        """The network's share of the output; ridge has the rest."""
-
-    def get_extra_state(self) -> Tensor:
-        return torch.tensor(self.trust, dtype=torch.float64)
-
-    def set_extra_state(self, state: Tensor) -> None:
-        self.trust = float(state)
 
     @torch.no_grad()
     def start_from(self, ridge: Linear, prior: Tensor, zero: Tensor) -> None:

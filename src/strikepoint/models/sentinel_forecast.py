@@ -11,7 +11,7 @@ from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.history import Past
 from strikepoint.conditioning.scans import from_row
 from strikepoint.conditioning.trends import Trends
-from strikepoint.models.causal import Estimate
+from strikepoint.models.causal import CautiousNetwork, Estimate
 from strikepoint.models.persistence import Anchor
 from strikepoint.models.ports import Ports
 from strikepoint.models.recipe import Share
@@ -54,7 +54,7 @@ class View(NamedTuple):
     age: Tensor
 
 
-class Forecaster(TrendReader):
+class Forecaster(TrendReader, CautiousNetwork):
     def __init__(self, ports: Ports, settings: ForecasterSettings) -> None:
         reach = max(ports.reach, _LEAST_REACH)
         trends = Trends(ports.inputs, ladder(2, settings.memory * reach, 8), ladder(0.2 * reach, 1.5 * reach, 2))
@@ -97,7 +97,7 @@ class Forecaster(TrendReader):
         kept = torch.exp(-(view.age / (_ANCHOR_LIFE * self.reach)).clamp(max=5).square())
         lost, waited = 1 - kept, view.age * kept / self.horizon
         now = kept * view.latest + lost * self.anchor.each_knot(guess)
-        level = now + self.unit * (coming * self.leads + missed * waited)
+        level = now + self.trust * self.unit * (coming * self.leads + missed * waited)
         return Estimate(level, (doubt.clamp(-12, 6) - 1).exp() * (self.unit * (self.leads + waited) + 0.1 * lost))
 
     def estimate(self, past: Past) -> Estimate:

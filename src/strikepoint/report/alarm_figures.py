@@ -50,7 +50,11 @@ def _curves(evaluation: dict[str, Any]) -> go.Figure:
     figure = make_subplots(1, 2, subplot_titles=titles, horizontal_spacing=0.12)
     shortest = max(method["shortest_warning"] / 3, 1e-3)
     for place, (name, scores) in enumerate(evaluation["scores"].items()):
-        style = {"line": {"color": colour(place)}, "legendgroup": name, "cliponaxis": False}
+        style = {
+            "line": {"color": colour(place), "width": 1.5 if place else 3.5},
+            "legendgroup": name,
+            "cliponaxis": False,
+        }
         warnings = evaluation["warning_curve"][name]
         if roc := evaluation["roc"][name]:
             figure.add_scatter(
@@ -159,7 +163,8 @@ def pictures(model: Model, dataset: Dataset, evaluation: dict[str, Any]) -> Iter
     task = model.card.task
     assert isinstance(task, Disruption)
     if evaluation["scores"][evaluation["model"]]["disruptive"]:
-        note = "An alarm is true between the dotted lines. The ROC needs both healthy and disruptive shots."
+        note = "An alarm is true between the dotted lines."
+        note += "" if evaluation["roc"][evaluation["model"]] else " An ROC needs healthy shots too."
         yield Picture(f"True against false alarms, {evaluation['data']}", _curves(evaluation), note)
     for number, words in _one_of_each_outcome(evaluation["per_shot"]):
         yield Picture(

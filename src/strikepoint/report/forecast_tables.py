@@ -11,10 +11,13 @@ def describe(evaluation: dict[str, Any]) -> str:
     what = "the mean of {} over the next {}" if method["average"] else "{} up to {} ahead"
     planned = f", knowing the course of {', '.join(method['planned'])}" if method["planned"] else ""
     at_horizon = "" if method["average"] else f", and {number(band['coverage_at_horizon'], '.1%')} at the horizon"
+    errors = {name: scores["rmse_at_horizon"] or 0 for name, scores in evaluation["scores"].items()}
+    better = [name for name, error in errors.items() if error < errors[evaluation["model"]]]
+    beaten = f"It does worse than {' and '.join(better)}. " if better else ""
     return (
         f"{evaluation['model']} forecasts {what.format(evaluation['target'], duration(method['horizon']))} on "
         f"{counted(len(evaluation['shots']), 'unseen shot')}{planned}. The data are {evaluation['data']}. "
-        f"Its 90% band holds {number(band['coverage'], '.1%')} of the measured values{at_horizon}. "
+        f"{beaten}Its 90% band holds {number(band['coverage'], '.1%')} of the measured values{at_horizon}. "
         "Forecasts that reach a disruption's quench are scored apart. Brackets hold 95% intervals."
     )
 
@@ -27,7 +30,7 @@ def tables(evaluation: dict[str, Any]) -> list[Table]:
     found = [
         Table(
             f"{rmse} {where}" + f", every {method['stride']} steps" * (method["stride"] > 1),
-            ["Model", "All shots", "Median shot", "Whole trajectory", "At a quench"],
+            ["Model", "Without quench", "Median shot", "On the way there", "At a quench"],
             [
                 [
                     name,
@@ -38,7 +41,8 @@ def tables(evaluation: dict[str, Any]) -> list[Table]:
             ],
         ),
         Table(
-            "The robustness study's protocol: the mean over the horizon, in up to 50 windows a shot",
+            "The robustness study's protocol: the mean over the horizon, in up to 50 windows a shot "
+            f"({counted(method['study']['values'], 'value')}, and {method['study']['quench_values']} at a quench)",
             ["Model", "NRMSE", rmse, "NRMSE at a quench", "NRMSE of all windows"],
             [
                 [
@@ -51,7 +55,7 @@ def tables(evaluation: dict[str, Any]) -> list[Table]:
         ),
     ]
     if drop := evaluation["current_drop_alarm"]:
-        title = f"The study's current-drop alarm, at the threshold from the validation shots. {describe_terms(method)}"
+        title = f"The study's current-drop alarm, which any ramp-down sets off. {describe_terms(method)}"
         found.append(outcome_table(title, "Drop", {f"{drop['threshold']:.0%}": drop["scores"]}))
     rows = [
         [shot, *(number(one["rmse_at_horizon"]) for one in of.values())] for shot, of in evaluation["per_shot"].items()

@@ -17,7 +17,7 @@ _TITLES = {
     "reconstruct": "{target}: predicted against measured",
     "forecast": "{target}: forecast against measured",
     "disruption": "Disruption alarms",
-    "stress": "{target} with failing sensors",
+    "stress": "Failing sensors: {target}",
 }
 _SHOT_PICTURES = {"reconstruct": profile_figures, "forecast": forecast_figures, "disruption": alarm_figures}
 

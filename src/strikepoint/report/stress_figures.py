@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from strikepoint.report.pictures import GUIDE, Picture, colour, label, styled
-from strikepoint.report.stress_tables import IMPUTER_LABELS, MOST_RANKED, Result, by_model, cell_name
+from strikepoint.report.stress_tables import IMPUTER_LABELS, MOST_RANKED, Result, by_model, cell_name, is_alarm
 from strikepoint.report.tables import number
 
 _SEVERITIES = {
@@ -20,6 +21,8 @@ _SEVERITIES = {
     "proximate": "Share of the window",
 }
 _COLUMNS = 3
+_TICKS = [step * 10.0**power for power in range(-6, 4) for step in (1, 2, 3, 5)]
+_TICK_LABELS = [f"{tick:g}" for tick in _TICKS]
 
 
 def _error_bars(values: list[float | None], intervals: list[tuple[float, float] | None]) -> dict[str, object]:
@@ -31,63 +34,85 @@ def _error_bars(values: list[float | None], intervals: list[tuple[float, float] 
     return {"array": above, "arrayminus": below, "thickness": 1, "width": 2}
 
 
-def _degradation(result: Result) -> go.Figure | None:
+def _curves(scores: list[Result], alarm: bool) -> list[tuple[list[Any], list[Any], str]]:
+    """Values, their intervals and the line's dash: of the error, or of true and false alarms."""
+    if not alarm:
+        return [([of["nrmse"] for of in scores], [of["interval"] for of in scores], "solid")]
+    return [
+        ([of["alarms"][f"{kind}_alarm_rate"] for of in scores], [None] * len(scores), dash)
+        for kind, dash in {"true": "solid", "false": "dot"}.items()
+    ]
+
+
+def _error_range(results: dict[str, Result]) -> list[float] | None:
+    """One scale for all models, as logarithms."""
+    scores = [
+        of for one in results.values() for cell in one["cells"] for of in (one["clean"], *cell["imputers"].values())
+    ]
+    errors = [of["nrmse"] for of in scores if of["nrmse"]]
+    return [math.log10(min(errors)) - 0.15, math.log10(max(errors)) + 0.15] if errors else None
+
+
+def _degradation(result: Result, error_range: list[float] | None) -> go.Figure | None:
     graded = {
         scenario: cells
         for scenario in _SEVERITIES
         if (cells := [cell for cell in result["cells"] if cell["scenario"] == scenario and cell["applies"]])
     }
-    if not graded or result["clean"]["nrmse"] is None:
+    if not graded or not ((alarm := is_alarm(result)) or error_range):
         return None
-    rows = math.ceil(len(graded) / _COLUMNS)
-    figure = make_subplots(
-        rows, _COLUMNS, subplot_titles=list(graded), shared_yaxes="all", vertical_spacing=0.2, horizontal_spacing=0.03
-    )
+    rows, spacing = math.ceil(len(graded) / _COLUMNS), {"vertical_spacing": 0.2, "horizontal_spacing": 0.03}
+    figure = make_subplots(rows, _COLUMNS, subplot_titles=list(graded), shared_yaxes="all", **spacing)
     for panel, (scenario, cells) in enumerate(graded.items()):
         where = {"row": 1 + panel // _COLUMNS, "col": 1 + panel % _COLUMNS}
         severities = [0, *(cell["severity"] for cell in cells)]
         for place, (imputer, name) in enumerate(IMPUTER_LABELS.items()):
-            scores = [result["clean"], *(cell["imputers"][imputer] for cell in cells)]
-            errors = [of["nrmse"] for of in scores]
-            figure.add_scatter(
-                x=severities,
-                y=errors,
-                error_y=_error_bars(errors, [of["interval"] for of in scores]),
-                name=name,
-                mode="lines+markers",
-                line={"color": colour(place), "dash": "dot" if imputer == "last" else "solid"},
-                legendgroup=name,
-                showlegend=not panel,
-                **where,
-            )
+            for values, intervals, dash in _curves(
+                [result["clean"], *(cell["imputers"][imputer] for cell in cells)], alarm
+            ):
+                # Ever thinner, so that lines that coincide all show.
+                line = {"color": colour(place), "dash": dash, "width": 3.4 - 0.7 * place}
+                legend = {"name": name, "legendgroup": name, "showlegend": not panel and dash == "solid"}
+                bars = _error_bars(values, intervals)
+                figure.add_scatter(
+                    x=severities, y=values, error_y=bars, mode="lines+markers", line=line, **legend, **where
+                )
         ticks = {"tickvals": severities, "tickformat": "d" if scenario == "ablation" else ".0%"}
         figure.update_xaxes(title_text=_SEVERITIES[scenario], **ticks, **where)
-    figure.update_yaxes(type="log", minorloglabels="complete", tickformat="~g")
-    figure.update_yaxes(title_text="NRMSE", col=1)
+    if alarm:
+        figure.update_yaxes(range=[-0.05, 1.05], tickformat=".0%")
+    else:
+        figure.update_yaxes(type="log", range=error_range, tickvals=_TICKS, ticktext=_TICK_LABELS)
+    figure.update_yaxes(title_text="True and false alarms" if alarm else "NRMSE", col=1)
     return styled(figure, 60 + 270 * rows)
+
+
+def _shade_and_text(scores: Result | None, alarm: bool) -> tuple[float, str]:
+    if scores and alarm:
+        counts = scores["alarms"]
+        true_rate = 1 if counts["true_alarm_rate"] is None else counts["true_alarm_rate"]
+        return 1 - true_rate + (counts["false_alarm_rate"] or 0), f"{counts['true']}, {counts['false']}"
+    return (
+        (math.log10(scores["nrmse"]), number(scores["nrmse"], ".2g")) if scores and scores["nrmse"] else (math.nan, "")
+    )
 
 
 def _grid(results: dict[str, Result], key: str) -> go.Figure:
     """Faults down, and across each model with each of the imputers that any of these faults takes."""
-    cells = next(iter(results.values()))[key]
-    imputers = [name for name in IMPUTER_LABELS if any(name in cell["imputers"] for cell in cells)]
+    first = next(iter(results.values()))
+    alarm, applying = is_alarm(first), {place: cell for place, cell in enumerate(first[key]) if cell["applies"]}
+    imputers = [name for name in IMPUTER_LABELS if any(name in cell["imputers"] for cell in applying.values())]
     columns = [(name, imputer) for name in results for imputer in imputers]
-    errors = np.array(
-        [
-            [of["clean"]["nrmse"], *(cell["imputers"].get(imputer, {}).get("nrmse") for cell in of[key])]
-            for of, imputer in ((results[name], imputer) for name, imputer in columns)
-        ],
-        float,
-    ).T
-    names = ["clean", *(label(cell_name(cell)) + ("" if cell["applies"] else " (does not apply)") for cell in cells)]
-    with np.errstate(divide="ignore"):
-        logarithms = np.where(errors > 0, np.log10(errors), np.nan)
-    ticks = [step * 10.0**power for power in range(-6, 4) for step in (1, 2, 5)]
+    rows = {"clean": [results[name]["clean"] for name, _ in columns]}
+    for place, cell in applying.items():
+        rows[label(cell_name(cell))] = [results[name][key][place]["imputers"].get(imputer) for name, imputer in columns]
+    entries = [[_shade_and_text(scores, alarm) for scores in row] for row in rows.values()]
+    bar = {"title": {"text": "NRMSE"}, "tickvals": np.log10(_TICKS), "ticktext": _TICK_LABELS}
     heatmap = go.Heatmap(
-        z=logarithms,
-        y=names,
+        z=[[shade for shade, _ in row] for row in entries],
+        text=[[text for _, text in row] for row in entries],
+        y=list(rows),
         x=[[label(name) for name, _ in columns], [imputer for _, imputer in columns]],
-        text=[[number(error, ".2g") if np.isfinite(error) else "" for error in row] for row in errors],
         texttemplate="%{text}",
         textfont={"size": 11 if len(columns) <= 12 else 9},
         xgap=1,
@@ -95,46 +120,49 @@ def _grid(results: dict[str, Result], key: str) -> go.Figure:
         hoverongaps=False,
         hovertemplate="%{y}, %{x}: %{text}<extra></extra>",
         colorscale="Cividis",
-        colorbar={
-            "title": {"text": "NRMSE"},
-            "tickvals": np.log10(ticks),
-            "ticktext": [f"{tick:g}" for tick in ticks],
-            "thickness": 14,
-        },
+        colorbar={"thickness": 14, **({"title": {"text": "Missed<br>+ false"}, "tickformat": ".0%"} if alarm else bar)},
     )
     figure = go.Figure(heatmap).update_yaxes(autorange="reversed", dtick=1, ticks="", showline=False)
     figure.update_xaxes(side="top", ticks="", showline=False, automargin=True)
-    return styled(figure, 110 + 20 * len(names))
+    return styled(figure, 130 + 20 * len(rows))
+
+
+def _cost(scores: Result, result: Result) -> tuple[float | None, tuple[float, float] | None]:
+    if not is_alarm(result):
+        return scores["change"], scores["change_interval"]
+    without, clean = scores["alarms"], result["clean"]["alarms"]
+    return clean["true"] - without["true"] + without["false"] - clean["false"], None
 
 
 def _ranking(results: dict[str, Result]) -> go.Figure:
-    signals = [of["signal"] for of in next(iter(results.values()))["ranking"][:MOST_RANKED]]
-    figure = go.Figure()
+    first, figure = next(iter(results.values())), go.Figure()
+    signals = [of["signal"] for of in first["ranking"][:MOST_RANKED]]
     for place, (name, result) in enumerate(results.items()):
         by_signal = {of["signal"]: of for of in result["ranking"]}
-        changes, intervals = ([by_signal[signal][key] for signal in signals] for key in ("change", "change_interval"))
-        bars = _error_bars(changes, intervals) | {"color": GUIDE}
+        costs, intervals = map(list, zip(*(_cost(by_signal[signal], result) for signal in signals), strict=True))
+        style = {"orientation": "h", "name": label(name), "marker_color": colour(place)}
         figure.add_bar(
-            x=changes,
-            y=list(map(label, signals)),
-            orientation="h",
-            name=label(name),
-            marker_color=colour(place),
-            error_x=bars,
+            x=costs, y=list(map(label, signals)), error_x=_error_bars(costs, intervals) | {"color": GUIDE}, **style
         )
-    figure.update_xaxes(title_text="Change in NRMSE without the signal", tickformat="+,.0%")
+    if is_alarm(first):
+        figure.update_xaxes(title_text="Further shots with a missed or false alarm, without the signal")
+    else:
+        figure.update_xaxes(title_text="Change in NRMSE without the signal", tickformat="+,.0%")
     figure.update_yaxes(autorange="reversed", type="category", dtick=1)
     return styled(figure, 110 + len(signals) * (14 + 8 * len(results)))
 
 
 def pictures(result: Result) -> Iterator[Picture]:
-    results, data = by_model(result), result["data"]
+    results, data, bars = by_model(result), result["data"], "Bars are 95% intervals."
     note = "Columns are imputers: none (as it runs live), zero, the training mean and the last value."
+    if is_alarm(result):
+        counts, bars = result["clean"]["alarms"], "Solid lines are true alarms, and dotted ones false alarms."
+        note += f" Entries are true alarms of {counts['disruptive']} and false alarms of {counts['healthy']}."
     for key, caption in {"cells": "The study's scenarios by model", "further": "Further faults"}.items():
         if any(cell["applies"] for cell in result[key]):
             yield Picture(f"{caption}, {data}", _grid(results, key), note)
     for name, one in results.items():
-        if figure := _degradation(one):
-            yield Picture(f"Degradation of {name}, {data}", figure, "Bars are 95% intervals.")
+        if figure := _degradation(one, _error_range(results)):
+            yield Picture(f"Degradation of {name}, {data}", figure, bars)
     if result["ranking"]:
-        yield Picture(f"What losing a signal costs, {data}", _ranking(results), "No imputer. Bars are 95% intervals.")
+        yield Picture(f"What losing a signal costs, {data}", _ranking(results), "Without an imputer.")

@@ -36,7 +36,13 @@ def number(value: float | None, style: str = "#.3g") -> str:
 def with_interval(value: float | None, interval: Sequence[float] | None, style: str = "#.3g") -> str:
     if value is None or interval is None:
         return number(value, style)
-    return f"{number(value, style)} ({number(interval[0], style)} to {number(interval[1], style)})"
+    low, high = (number(edge, style) for edge in interval)
+    return f"{number(value, style)} ({f'{low} to {high}' if '-' in low or '+' in low else f'{low}-{high}'})"
+
+
+def risk(value: float | None) -> str:
+    """With enough digits to tell it from 1."""
+    return number(value, ".7f" if value and value > 0.999 else ".4f")
 
 
 def duration(seconds: float | None) -> str:

@@ -15,7 +15,7 @@ from strikepoint.tasks.forecast import Forecast
 from strikepoint.tasks.task import Array, Task
 
 # A slip of one unit prefix is a factor of 1,000, less the spread between shots.
-_UNIT_SLIP = 200
+_UNIT_SLIP, _STEPS_TO_JUDGE_A_UNIT = 200, 100
 # Single rejected samples are common, and `status` marks them.
 _SHARE_WORTH_A_NOTICE = 0.01
 _MEANINGS = ("prediction", "lower edge of the 90% band", "upper edge of the 90% band")
@@ -73,11 +73,12 @@ def report_inputs(card: Card, shot: xr.Dataset, readings: Array, health: NDArray
     channels = np.array(card.task.channels)
     peaks = np.fmax.reduce(np.abs(readings))
     usual_peaks = np.array([habits.smallest_peak if habits else 0 for habits in card.scaling.channels])
-    absent = [signal.name for signal in card.task.inputs if signal.name not in shot.data_vars]
+    missed = ~(health == Health.UNTRAINED).any(axis=0) & np.isnan(peaks)
+    absent = [signal.name for signal in card.task.inputs if missed[card.task.columns_of(signal)].all()]
     findings = {
         "absent, and treated as missing": absent,
         "hundreds of times smaller than in any training shot (is the unit right?)": list(
-            channels[(peaks > 0) & (peaks < usual_peaks / _UNIT_SLIP)]
+            channels[(peaks > 0) & (peaks < usual_peaks / _UNIT_SLIP) & (len(readings) >= _STEPS_TO_JUDGE_A_UNIT)]
         ),
     }
     for fault, wording in _FAULTS.items():
@@ -85,4 +86,4 @@ def report_inputs(card: Card, shot: xr.Dataset, readings: Array, health: NDArray
     subject = f"Shot {shot.attrs['shot']}" if "shot" in shot.attrs else "This shot"
     for wording, names in findings.items():
         if names:
-            notices.warning("%s has inputs that are %s: %s", subject, wording, listing(names))
+            notices.warning(f"%s has inputs that are {wording}: %s", subject, listing(names))

@@ -16,16 +16,16 @@ from strikepoint.tasks.task import Array
 Mask = NDArray[np.bool_]
 
 CATEGORIES = {
-    "flux loops": "fluxloops?",
-    "pickup coils": "pickup(coil)?s?",
-    "saddle coils": "saddle(coil|loop)?s?",
-    "Mirnov": "mirnov(coil)?s?",
-    "kinetics": "kinetics?",
-    "soft X-ray": "softxrays?|sxr",
-    "active coils": "activecoils?|pfactive",
-    "plasma current": "plasmacurrent",
+    "flux loops": "fluxloop",
+    "pickup coils": "pickup|polprobe(ccbv|obr|obv)",
+    "saddle coils": "saddle",
+    "Mirnov": "mirnov|polprobeomv|torprobecc",
+    "kinetics": "kinetic|interferometer|thomson|dalpha",
+    "soft X-ray": "softxray|^sxr",
+    "active coils": "activecoil|pfactive",
+    "plasma current": "^plasmacurrent$",
 }
-"""With the names of the groups that each stands for, in lower case and without separators."""
+"""With what marks a group of each, in lower case and without separators; or one of FAIR-MAST's signals."""
 CORRELATED = (("kinetics",), ("pickup coils", "saddle coils"), ("soft X-ray", "D-alpha"), ("Mirnov",))
 SILENT_COUNTS = (1, 6)
 # In training deviations, as a share of the samples, and as a factor.
@@ -76,10 +76,14 @@ def _squeezed(name: str) -> str:
 def _members(category: str, signals: Sequence[Signal]) -> list[bool]:
     if category == "D-alpha":
         return ["dalpha" in _squeezed(signal.group + signal.name) for signal in signals]
-    current = plasma_current(signals) if category == "plasma current" else None
-    return [
-        signal == current or bool(re.fullmatch(CATEGORIES[category], _squeezed(signal.group))) for signal in signals
-    ]
+    if category == "plasma current" and (current := plasma_current(signals)):
+        return [signal == current for signal in signals]
+    return [bool(re.search(CATEGORIES[category], _marks(signal))) for signal in signals]
+
+
+def _marks(signal: Signal) -> str:
+    """A signal's group, unless nobody has given it one beyond the group of its file."""
+    return _squeezed(signal.name if signal.group == signal.source_group else signal.group)
 
 
 def _removal(members: Sequence[bool]) -> Damage | str:
@@ -158,10 +162,10 @@ def further_cells(signals: Sequence[Signal], has_gaps: bool) -> Iterator[Cell]:
             yield cell(scenario, _signal_count(count), _on_random(count, len(signals), fault), count, removes=False)
     replay: Damage = lambda scene, generator: faults.replay(scene.windows, scene.patterns, generator)  # noqa: E731
     yield cell("replay", "the dataset's own gaps", replay if has_gaps else "these shots have no gaps")
-    known = "|".join(CATEGORIES.values())
+    categories = [_members(category, signals) for category in CATEGORIES]
     for group in dict.fromkeys(signal.group for signal in signals):
-        if group and not re.fullmatch(known, _squeezed(group)):
-            yield cell("other group", group, _removal([signal.group == group for signal in signals]))
+        if group and (members := [signal.group == group for signal in signals]) not in categories:
+            yield cell("other group", group, _removal(members))
 
 
 def ranking_cells(signals: Sequence[Signal]) -> Iterator[Cell]:

@@ -53,10 +53,11 @@ def stress(
     if windows < 1 or seed < 0:
         raise InputError("--windows takes a whole number from 1 up, and --seed one from 0 up.")
     for other in models[1:]:
-        if _question(other) != _question(models[0]):
+        ours, theirs = _question(models[0]), _question(other)
+        if differing := next((key for key in ours if ours[key] != theirs[key]), None):
             raise InputError(
-                f"{other.path} differs from {models[0].path} in its task, target, horizon, warning, rate or inputs, "
-                "so the two cannot meet the same faults. Stress them one at a time."
+                f"{other.path} differs from {models[0].path} in its {differing}, so the two cannot be scored on the "
+                "same faults. Stress them one at a time."
             )
     unseen = [unseen_shots(one, dataset) for one in models]
     if not (shots := sorted(set(unseen[0]).intersection(*unseen))):
@@ -79,15 +80,16 @@ def stress(
     return {**results[0], "beside": results[1:]}
 
 
-def _question(model: Model) -> tuple[object, ...]:
+def _question(model: Model) -> dict[str, object]:
     task = model.card.task
-    return (
-        task.kind,
-        task.target.name,
-        task.rate,
-        task.channels,
-        isinstance(task, Lookahead) and (task.horizon, task.warning),
-    )
+    ahead = {"horizon": task.horizon, "warning limits": task.warning} if isinstance(task, Lookahead) else {}
+    return {"task": task.kind, "target": task.target.name, "rate": task.rate, "inputs": task.channels, **ahead}
+
+
+def _harm(scores: dict[str, Any]) -> tuple[float, ...]:
+    """For an alarm: the shots that it gets wrong, and then how well its risk still ranks them."""
+    alarms = scores["alarms"]
+    return alarms["disruptive"] - alarms["true"] + alarms["false"], -(alarms["auc"] or 0)
 
 
 def _with_groups(model: Model, dataset: Dataset) -> list[Signal]:
@@ -212,12 +214,14 @@ class _Outcome:
             for cell in cells
             if cell.part == "ranking"
         ]
+        ranking.sort(key=lambda scores: -(scores["rmse_in_unit"] or 0))
         return {
             **heading(self.model, self.dataset, self.scored),
             "folder": self.model.path.name,
             "method": {
                 "window": self.trials.length / task.rate,
                 "windows": self.windows,
+                "rejects_faults": self.model.card.design.recipe.reject_faults,
                 "seed": self.trials.seed,
                 "resamples": RESAMPLES,
                 "confidence": CONFIDENCE,
@@ -229,5 +233,5 @@ class _Outcome:
             "robustness": self._robustness(),
             "cells": [self._cell(cell) for cell in cells if cell.part == "study"],
             "further": [self._cell(cell) for cell in cells if cell.part == "further"],
-            "ranking": sorted(ranking, key=lambda scores: -(scores["rmse_in_unit"] or 0)),
+            "ranking": sorted(ranking, key=_harm, reverse=True) if task.kind == "disruption" else ranking,
         }

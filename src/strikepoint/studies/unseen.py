@@ -19,7 +19,7 @@ def unseen_shots(model: Model, dataset: Dataset) -> list[int]:
         way_out = task.way_to_labels if task.kind == "disruption" else "`predict` needs none."
         raise InputError(f"{dataset.path} has no shot with {task.label_name} to score against. {way_out}")
     if unlabelled := sorted({*dataset.shots} - {*labelled} - {*seen}):
-        notices.warning("Not scored, as they are without %s: shots %s", task.label_name, listing(unlabelled))
+        notices.warning("Shots not scored, as they are without %s: %s", task.label_name, listing(unlabelled))
     copies = set(seen.values())
     shots = [shot for shot in labelled if shot not in seen and dataset.records[shot].fingerprint not in copies]
     if not shots:

@@ -81,6 +81,9 @@ def _forecast(dataset: Dataset, options: TaskOptions) -> AnyTask:
     planned = _named(dataset, options.planned or (), "--planned")
     if target in planned:
         raise InputError(f"the course of the target '{target.name}' is not known ahead. Take it out of --planned.")
+    if planned:
+        names = listing(signal.name for signal in planned)
+        notices.warning("Taken as known ahead: %s. If one reacts to the plasma, it gives the answer away.", names)
     return Forecast(
         target=target,
         inputs=_inputs(dataset, options.inputs, needed=(target, *planned)),
@@ -128,8 +131,10 @@ def _alarm_terms(dataset: Dataset, options: TaskOptions) -> dict[str, Any]:
     # With a limit as long as the shots, an alarm that is always on would never be early.
     longest = min(LONGEST_WARNING, float(f"{median(lengths) / 2:.0e}"))
     warning = options.warning or (min(SHORTEST_WARNING, round(longest / 10, 9)), longest)
-    if options.warning and (len(warning) != 2 or not 0 <= warning[0] < min(warning[1], max(lengths))):
-        raise InputError("--warning takes SHORTEST,LONGEST in seconds, such as 0.03,3.")
+    if options.warning and (len(warning) != 2 or not 0 <= warning[0] < min(warning[1], median(lengths) / 2)):
+        raise InputError(
+            "--warning takes SHORTEST,LONGEST in seconds, such as 0.03,3, with SHORTEST under half a shot."
+        )
     return {
         "rate": dataset.rate,
         "warning": WarningTimes(warning[0], min(warning[1], max(max(lengths), LONGEST_WARNING))),

@@ -56,7 +56,7 @@ def export(model: str | Path | Model, out: str | Path) -> float:
         model = open_model(model)
         if model.card.design.name not in EXPORTABLE:
             raise InputError(
-                f"{model.path} is a {model.card.design.name} model, which has no ONNX form. "
+                f"{model.path} holds {model.card.design.name}, which has no ONNX form. "
                 f"Train {' or '.join(EXPORTABLE)} to export."
             )
         shutil.copyfile(model.path / GRAPH, path)

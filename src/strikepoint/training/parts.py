@@ -26,8 +26,8 @@ def choose_split(dataset: Dataset, task: Task, split: Sequence[float] | str | Pa
         warnable = sum(task.can_warn(record) for record in records)
         if min(healthy, warnable) < FEWEST_OF_EACH_ENDING:
             raise InputError(
-                f"{dataset.path}: the training and validation shots have {warnable} disruptions with a record ahead of "
-                f"them and {healthy} healthy endings. An alarm takes at least {FEWEST_OF_EACH_ENDING} of each."
+                f"{dataset.path}: an alarm takes {FEWEST_OF_EACH_ENDING} shots of each ending outside the test part. "
+                f"Healthy: {healthy}; disrupting, with a record in time for a warning: {warnable}. Import more shots."
             )
     return parts
 
@@ -37,7 +37,7 @@ def _deal(dataset: Dataset, task: Task, split: Sequence[float] | str | Path, see
         if not (usable := task.labelled_shots(dataset)):
             raise InputError(f"every shot is without {task.label_name}. {task.way_to_labels}")
         if unusable := sorted(set(dataset.shots) - set(usable)):
-            notices.warning("Left out, as they are without %s: shots %s", task.label_name, listing(unusable))
+            notices.warning("Shots left out, as they are without %s: %s", task.label_name, listing(unusable))
         if not isinstance(split, str | Path):
             disruptive = [shot for shot in usable if dataset.records[shot].disruption_time is not None]
             return split_shots(usable, split, seed, disruptive if isinstance(task, Lookahead) else ())

@@ -5,18 +5,19 @@ import torch
 
 from strikepoint.conditioning.band import COVERAGE
 from strikepoint.conditioning.history import NEVER_SEEN, Past
+from strikepoint.models.causal import CautiousNetwork
 from strikepoint.models.sentinel import Sentinel
 from strikepoint.training.validation import Validation
 
-# Trust in the network grows between these factors of gain over ridge, compounded over the validation shots.
+# Trust in the network grows between these factors of gain over its floor, compounded over the validation shots.
 _CONVINCING = (2, 8)
 _TRIAL_STEPS, _TRIAL_SHOTS = 1500, 16
 # Steps times inputs, since each input is lost in turn.
 _MOST_TRIALS = 60_000
 
 
-def settle_trust(network: Sentinel, validation: Validation) -> None:
-    """Lean on ridge unless the validation shots show the network to be better: one shot can be luck."""
+def settle_trust(network: CautiousNetwork, validation: Validation) -> None:
+    """Lean on the floor unless the validation shots show the network to be better: one shot can be luck."""
     errors = []
     for trust in (0.0, 1.0):
         network.trust = trust

@@ -82,6 +82,7 @@ class Teaching:
             self.steps = grow_forecast(network, data, recipe, self.budget, self.seed)  # type: ignore[arg-type]
         elif isinstance(network, Forecaster):
             self._fit(ForecastLesson(network, data, recipe, self.seed), validation)
+            settle_trust(network, validation)
         elif isinstance(network, Sentinel):
             self._fit(SentinelLesson(network, data, floors, recipe, self.seed), validation)
             settle_trust(network, validation)

@@ -1,6 +1,7 @@
 """Alarm rules for a stated false-alarm rate, from scores on shots that did not train them."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -67,13 +68,13 @@ def disruption_alarms(name: str, network: CausalNetwork, folds: Folds, data: Pre
     for record, risk in zip(records, _unseen_risks(network, folds), strict=True):
         for timer, found in courses.items():
             found.append(timer.course(_times(record), risk, task.rate, record.disruption_time))
-    caught = {}
+    outcomes = {}
     for timer, found in courses.items():
         peaks = np.maximum(_healthy_peaks(found), 1e-7)
         level = np.float32(expit(threshold_for(logit(peaks), task.false_alarm_rate)))
         rule = timer.model_copy(update={"threshold": float(level)})
-        caught[rule] = sum(course.outcome(rule.threshold, task.warning) == "true" for course in found)
-    rules, median = {name: max(caught, key=caught.__getitem__)}, None
+        outcomes[rule] = Counter[str](course.outcome(rule.threshold, task.warning) for course in found)
+    rules, median = {name: max(outcomes, key=lambda rule: outcomes[rule]["true"])}, None
     if task.current:
         currents = [np.abs(readings[:, task.columns_of(task.current)][:, 0]) for readings, _ in data.readings]
         found = [Course.of(_times(r), current, r.disruption_time) for r, current in zip(records, currents, strict=True)]
@@ -81,15 +82,15 @@ def disruption_alarms(name: str, network: CausalNetwork, folds: Folds, data: Pre
             rules[PEAK_CURRENT] = AlarmRule(threshold=threshold_for(peaks, task.false_alarm_rate))
             median = float(np.median([course.peak() for course in found]))
     _report_few(task, healthy := sum(record.disruption_time is None for record in records))
-    return Alarms(rules=rules, healthy_shots=healthy, median_peak_current=median)
+    return Alarms(rules=rules, healthy_shots=healthy, out_of_fold=outcomes[rules[name]], median_peak_current=median)
 
 
 def _report_few(task: Lookahead, healthy: int) -> None:
     if healthy < (needed := math.ceil(1 / task.false_alarm_rate - 1e-9) - 1):
         notices.warning(
             "A false-alarm rate of %g takes %s healthy shots to set, and there are %s. The threshold is "
-            "extrapolated beyond them all, which costs detections.",
-            *(task.false_alarm_rate, needed, healthy),
+            "extrapolated beyond them all, which may cost every detection. They are enough for --false-alarm-rate %g.",
+            *(task.false_alarm_rate, needed, healthy, math.ceil(100 / (healthy + 1)) / 100),
         )
 
 
