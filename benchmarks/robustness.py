@@ -78,7 +78,7 @@ def compare(results, key):
         means = "  ".join(
             f"{of} {np.mean([cell[of] for cell in cells.values()]):.4f}" for of in ("none", "zero", "mean", "last")
         )
-        print(f"{name:12} {clean[name]:.4f}  {score:.3f}  {means}")
+        print(f"{name:12} {clean[name]:.5f}  {score:.3f}  {means}")
     rows = {
         cell: (
             ours["none"],
@@ -146,6 +146,18 @@ def at_horizon(results, folder):
         print(f"{name:38} {np.median(by_shot) / 1e3:.2f} kA  {np.median(by_shot[:31]) / 1e3:.2f} kA")
 
 
+def with_the_programme(folder):
+    """Knowing the requested current shows how much of the error is a ramp-down that nothing announces."""
+    dataset, (split,) = folds(folder, "mast")
+    for name in ("sentinel", "xgboost"):
+        if not (path := folder / f"mast-{name}-planned").exists():
+            options = {"average": name in STUDY, "minutes": MINUTES["mast"], "split": split}
+            strikepoint.train(
+                dataset, path, task="forecast", model=name, planned=["pulse_schedule-i_plasma"], **options
+            )
+        print(f"{name} with the programme, clean: {strikepoint.evaluate(path, dataset)['scores'][name]['study']}")
+
+
 def main(folder, case, *names):
     logging.getLogger("strikepoint").setLevel(logging.ERROR)
     results = {
@@ -158,6 +170,8 @@ def main(folder, case, *names):
         findings(results)
         if case == "jet":
             at_horizon(results, Path(folder))
+        else:
+            with_the_programme(Path(folder))
 
 
 if __name__ == "__main__":

@@ -35,11 +35,11 @@ class ForecasterSettings(Settings):
     """The longest running mean, in horizons."""
     hidden: PositiveInt = 128
     layers: NonNegativeInt = 2
-    dead_share: Share = 0.35
+    dead_share: Share = 0.55
     """The share of training examples in which some signals, or all, have been dead for a while."""
     caution: NonNegativeFloat = 1.0
     """Scales the noise on the features and the penalty on the gates, which grow as the training shots get fewer."""
-    passes: PositiveFloat = 10
+    passes: PositiveFloat = 20
     """Training by the clock ends after so many passes over the training steps, if there is time for them."""
     tolerance: float = Field(0.3, gt=0)
     """Beyond this share of a usual change, an error counts linearly."""
@@ -105,5 +105,5 @@ class Forecaster(TrendReader, CautiousNetwork):
         return Estimate(level, None if spread is None else spread.clamp(max=_WIDEST_SPREAD))
 
 
-_RECIPE = {"window": 1, "batch": 256, "learning_rate": 3e-3, "weight_decay": 0.02, "fault_share": 0.25, "threads": 1}
+_RECIPE = {"window": 1, "batch": 512, "learning_rate": 4e-3, "weight_decay": 0.02, "fault_share": 0.25, "threads": 1}
 FORECASTER = Architecture(Forecaster, ForecasterSettings, {"small": _RECIPE, "paper": _RECIPE})

@@ -55,7 +55,7 @@ def tables(evaluation: dict[str, Any]) -> list[Table]:
         ),
     ]
     if drop := evaluation["current_drop_alarm"]:
-        title = f"The study's current-drop alarm, which any ramp-down sets off. {describe_terms(method)}"
+        title = f"The study's current-drop alarm, which a ramp-down also sets off. {describe_terms(method)}"
         found.append(outcome_table(title, "Drop", {f"{drop['threshold']:.0%}": drop["scores"]}))
     rows = [
         [shot, *(number(one["rmse_at_horizon"]) for one in of.values())] for shot, of in evaluation["per_shot"].items()

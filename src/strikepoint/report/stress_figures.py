@@ -124,7 +124,7 @@ def _grid(results: dict[str, Result], key: str) -> go.Figure:
     )
     figure = go.Figure(heatmap).update_yaxes(autorange="reversed", dtick=1, ticks="", showline=False)
     figure.update_xaxes(side="top", ticks="", showline=False, automargin=True)
-    return styled(figure, 130 + 20 * len(rows))
+    return styled(figure, max(280, 130 + 20 * len(rows)))
 
 
 def _cost(scores: Result, result: Result) -> tuple[float | None, tuple[float, float] | None]:

@@ -58,7 +58,7 @@ def _remarks(result: Result) -> Iterator[str]:
         yield "The NRMSE is undefined, as the truth does not vary over these windows: give more shots or --windows."
     if "alarms" in result["clean"]:
         own = result["task"] == "disruption"
-        yield "Every decision has the fault." if own else "Alarms are the study's, which any ramp-down sets off."
+        yield "Every decision has the fault." if own else "Alarms are the study's, which a ramp-down also sets off."
         yield describe_terms(method)
     if checked := [name for name, one in by_model(result).items() if one["method"]["rejects_faults"]]:
         yield f"Health checks turn implausible zeros back into gaps for {', '.join(checked)}."

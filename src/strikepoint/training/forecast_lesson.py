@@ -16,11 +16,11 @@ from strikepoint.training.outages import draw_outages, learn_scales, past_with_o
 from strikepoint.training.pools import POOL_SHOTS, Pools, pool_size
 from strikepoint.training.preparation import Prepared
 
-_PASSES_PER_POOL = 4
+_PASSES_PER_POOL = 6
 _FEWEST_STEPS = 3000
 _USUAL_CHANGE, _LEAST_CHANGE = 0.8, 1e-4
 # Both for one feature per independent example, which is a stretch as long as the horizon.
-_NOISE, _SPARSITY = 0.4, 1e-3
+_NOISE, _SPARSITY = 0.7, 2e-3
 # Errors count less where large ones are expected, within these spreads in usual changes.
 _SPREAD_FLOOR, _SPREAD_CEILING = 0.05, 2.0
 _SPREAD_WEIGHT = 0.01
