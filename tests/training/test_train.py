@@ -120,7 +120,7 @@ def test_gaps_in_the_target(tmp_path, caplog):
 
     dataset = toy_dataset(tmp_path / "data", range(1, 9), change)
     model = train(dataset, tmp_path / "model")
-    assert "shots 2" in caplog.text
+    assert "without a value of 'flux': 2" in caplog.text
     assert np.isfinite(model.predict(dataset[2])["flux"]).all()
     assert None not in strikepoint.evaluate(model, dataset)["scores"]["safedivertor"]["whole_window"].values()
 
