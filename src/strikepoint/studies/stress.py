@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +9,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from strikepoint.errors import InputError, listing, notices
-from strikepoint.metrics.alarms import Course, alarm_scores
-from strikepoint.metrics.nrmse import Floats, Nrmse, squared_errors
-from strikepoint.metrics.resampling import CONFIDENCE, RESAMPLES, interval, plain
-from strikepoint.progress import track
 from strikepoint.runtime.model import Model, open_model
 from strikepoint.shots.dataset import Dataset, open_dataset
 from strikepoint.shots.signals import Signal
 from strikepoint.studies.cells import Cell, Mask, further_cells, ranking_cells, study_cells
-from strikepoint.studies.questions import Questions
-from strikepoint.studies.trials import IMPUTERS, NO_IMPUTER, Trials, imputers_of
-from strikepoint.studies.unseen import alarm_terms, heading, read_labelled, require_scored, unseen_shots
+from strikepoint.studies.stress_scores import StressScores
+from strikepoint.studies.trials import Trials
+from strikepoint.studies.unseen import unseen_shots
 from strikepoint.tasks.disruption import Lookahead
 from strikepoint.tasks.protocol import STUDY_SECONDS, STUDY_WINDOWS, evenly_spaced
 
@@ -76,7 +71,7 @@ def stress(
     results, sizes = [], np.array(models[0].card.scaling.moments, np.float32).T
     for one in models:
         trials = Trials(one.pipeline, sizes, applying, length, patterns, seed)
-        results.append(_Outcome(one, dataset, trials, shots, windows).summary(cells))
+        results.append(StressScores(one, dataset, trials, shots, windows).summary(cells))
     return {**results[0], "beside": results[1:]}
 
 
@@ -84,12 +79,6 @@ def _question(model: Model) -> dict[str, object]:
     task = model.card.task
     ahead = {"horizon": task.horizon, "warning limits": task.warning} if isinstance(task, Lookahead) else {}
     return {"task": task.kind, "target": task.target.name, "rate": task.rate, "inputs": task.channels, **ahead}
-
-
-def _harm(scores: dict[str, Any]) -> tuple[float, ...]:
-    """For an alarm: the shots that it gets wrong, and then how well its risk still ranks them."""
-    alarms = scores["alarms"]
-    return alarms["disruptive"] - alarms["true"] + alarms["false"], -(alarms["auc"] or 0)
 
 
 def _with_groups(model: Model, dataset: Dataset) -> list[Signal]:
@@ -125,113 +114,3 @@ def _gap_patterns(model: Model, dataset: Dataset, shots: list[int], length: int)
             )
             patterns.append(sliding_window_view(missing, length, axis=0)[starts].swapaxes(1, 2))
     return np.concatenate(patterns)
-
-
-class _Outcome:
-    """One model through all trials."""
-
-    def __init__(self, model: Model, dataset: Dataset, trials: Trials, shots: list[int], windows: int) -> None:
-        self.model, self.dataset, self.trials, self.windows = model, dataset, trials, windows
-        task, alarms, number = model.card.task, model.card.alarms, count(1)
-        self.runs = {cell[1:3]: {imputer: next(number) for imputer in imputers_of(cell)} for cell in trials.cells}
-        self.errors: list[list[Floats]] = [[] for _ in range(next(number))]
-        self.courses: list[list[Course]] = [[] for _ in self.errors]
-        self.rule = next(iter(alarms.rules.values())) if alarms else None
-        self.nrmse, self.removed = Nrmse(), np.zeros((len(trials.cells), 2))
-        self.scored: list[int] = []
-        for shot_number in track(shots, f"Stressing {model.card.design.name}"):
-            shot, (readings, measured) = read_labelled(model, dataset, shot_number)
-            if len((asked := Questions.of(task, shot, measured, trials.length, windows)).ends):
-                self._add(shot_number, readings, asked)
-        require_scored(model, dataset, shots, self.scored)
-        self.nrmse.close()
-        counts = dict(zip(self.runs, self.removed, strict=True))
-        self.shares = {key: float(gone / present) if present else None for key, (present, gone) in counts.items()}
-
-    def _add(self, shot: int, readings: Floats, asked: Questions) -> None:
-        answers, removed = self.trials.answers(shot, readings, asked)
-        self.scored.append(shot)
-        self.removed += removed
-        self.nrmse.add_shot(asked.truth, asked.quench)
-        record = self.dataset.records[shot]
-        for given, errors, courses in zip(answers, self.errors, self.courses, strict=True):
-            errors.append(squared_errors(given, asked.truth, asked.quench))
-            if self.rule and record.ending_known:
-                courses.append(asked.course(given, self.rule, record))
-
-    def _resampled(self, run: int) -> Floats:
-        return self.nrmse.resampled(self.errors[run])[:, 0]
-
-    def _rmse(self, run: int) -> Floats:
-        return self.nrmse.rmse(self.errors[run])[:, 0]
-
-    def _scores(self, run: int) -> dict[str, Any]:
-        card, scores = self.model.card, self.nrmse.scores(self.errors[run])
-        with np.errstate(invalid="ignore", divide="ignore"):
-            change = self._rmse(run) / self._rmse(0) - 1
-        rmse = scores["rmse_in_unit"]
-        scores |= {
-            "mse": None if rmse is None else (rmse / card.scaling.target_deviation) ** 2,
-            "change": plain(change[0]),
-            "change_interval": interval(change),
-        }
-        if self.rule and self.courses[run] and isinstance(card.task, Lookahead):
-            scores["alarms"] = alarm_scores(self.courses[run], self.rule.threshold, card.task.warning)
-        return scores
-
-    def _cell(self, cell: Cell) -> dict[str, Any]:
-        described = {"scenario": cell.scenario, "case": cell.case, "severity": cell.severity}
-        if isinstance(cell.damage, str) or self.shares[cell[1:3]] == 0:
-            reason = cell.damage if isinstance(cell.damage, str) else "it removes nothing from these shots"
-            return {**described, "applies": False, "reason": reason, "removed_share": None, "imputers": {}}
-        return {
-            **described,
-            "applies": True,
-            "removed_share": self.shares[cell[1:3]],
-            "imputers": {imputer: self._scores(run) for imputer, run in self.runs[cell[1:3]].items()},
-        }
-
-    def _robustness(self) -> dict[str, Any]:
-        """Over the study's cells: its score, and the mean error that the score alone would hide."""
-        runs = [self.runs[cell[1:3]] for cell in self.trials.cells if cell.part == "study" and self.shares[cell[1:3]]]
-        if not runs:
-            return {"score": None, "score_interval": None, "cells": 0, "faulted": {}}
-        errors = {imputer: np.array([self._resampled(run[imputer]) for run in runs]) for imputer in IMPUTERS}
-        with np.errstate(invalid="ignore", divide="ignore"):
-            score = (self._resampled(0) / errors["zero"]).mean(axis=0)
-        means = {imputer: by_cell.mean(axis=0) for imputer, by_cell in errors.items()}
-        return {
-            "score": plain(score[0]),
-            "score_interval": interval(score),
-            "cells": len(runs),
-            "faulted": {name: {"nrmse": plain(mean[0]), "interval": interval(mean)} for name, mean in means.items()},
-        }
-
-    def summary(self, cells: list[Cell]) -> dict[str, Any]:
-        task = self.model.card.task
-        ranking = [
-            {"signal": cell.case, **self._scores(self.runs[cell[1:3]][NO_IMPUTER])}
-            for cell in cells
-            if cell.part == "ranking"
-        ]
-        ranking.sort(key=lambda scores: -(scores["rmse_in_unit"] or 0))
-        return {
-            **heading(self.model, self.dataset, self.scored),
-            "folder": self.model.path.name,
-            "method": {
-                "window": self.trials.length / task.rate,
-                "windows": self.windows,
-                "rejects_faults": self.model.card.design.recipe.reject_faults,
-                "seed": self.trials.seed,
-                "resamples": RESAMPLES,
-                "confidence": CONFIDENCE,
-                **self.nrmse.counts,
-                **(alarm_terms(task, self.dataset, self.scored) if isinstance(task, Lookahead) else {}),
-                "alarm_rule": self.rule.model_dump() if self.rule else None,
-            },
-            "clean": self._scores(0),
-            "robustness": self._robustness(),
-            "cells": [self._cell(cell) for cell in cells if cell.part == "study"],
-            "further": [self._cell(cell) for cell in cells if cell.part == "further"],
-            "ranking": sorted(ranking, key=_harm, reverse=True) if task.kind == "disruption" else ranking,
-        }
