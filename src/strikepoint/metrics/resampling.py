@@ -1,5 +1,7 @@
 """Intervals that count shots, not samples, as independent."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -9,10 +11,13 @@ RESAMPLES = 1000
 Interval = tuple[float, float] | None
 
 
+@lru_cache(maxsize=4)
 def shot_counts(shots: int) -> NDArray[np.float64]:
     """[1 + resamples, shots]: how often each is drawn. The first row is the shots as they are."""
     drawn = np.random.default_rng(0).multinomial(shots, np.full(shots, 1 / shots), RESAMPLES)
-    return np.vstack([np.ones(shots), drawn])
+    counts = np.vstack([np.ones(shots), drawn])
+    counts.flags.writeable = False
+    return counts
 
 
 def plain(value: ArrayLike) -> float | None:

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from strikepoint.conditioning.history import History, Past
 from strikepoint.conditioning.scans import State, state_after
+from strikepoint.conditioning.trends import Trends
 from strikepoint.tasks.windows import STEPS_AT_ONCE
 
 
@@ -75,3 +77,26 @@ class CautiousNetwork(CausalNetwork):
 
     def set_extra_state(self, state: Tensor) -> None:
         self.trust = float(state)
+
+
+class PastReader(CausalNetwork):
+    """Its whole state is a summary of each input's past, of which it reads one step at a time."""
+
+    by_channel = True
+
+    @property
+    @abstractmethod
+    def summariser(self) -> History | Trends: ...
+
+    @abstractmethod
+    def estimate(self, past: Past) -> Estimate: ...
+
+    def initial_state(self, batch: int) -> State:
+        return self.summariser.initial_state(batch)
+
+    def advance(self, inputs: Tensor, state: State) -> State:
+        return state_after(self.summariser, inputs, state)
+
+    def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
+        past, state = self.summariser(inputs, state)
+        return self.estimate(past), state

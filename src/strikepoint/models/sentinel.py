@@ -13,9 +13,9 @@ from torch.nn import functional
 
 from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.history import History, Past
-from strikepoint.conditioning.scans import State, affine, from_row, state_after
+from strikepoint.conditioning.scans import affine, from_row
 from strikepoint.models.bumps import Bumps
-from strikepoint.models.causal import CautiousNetwork, Estimate
+from strikepoint.models.causal import CautiousNetwork, Estimate, PastReader
 from strikepoint.models.linear import Linear
 from strikepoint.models.ports import Ports
 from strikepoint.models.recipe import Share
@@ -58,9 +58,7 @@ class Reading(NamedTuple):
     """Each input as the others imply it."""
 
 
-class Sentinel(CautiousNetwork):
-    by_channel = True
-
+class Sentinel(PastReader, CautiousNetwork):
     def __init__(self, ports: Ports, settings: SentinelSettings) -> None:
         super().__init__()
         self.settings = settings
@@ -106,15 +104,9 @@ class Sentinel(CautiousNetwork):
             self.free.bias.fill_(prior.min())
             self.coldest.fill_(prior.min() - _LEAST_HEIGHT)
 
-    def initial_state(self, batch: int) -> State:
-        return self.history.initial_state(batch)
-
-    def advance(self, inputs: Tensor, state: State) -> State:
-        return state_after(self.history, inputs, state)
-
-    def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
-        past, state = self.history(inputs, state)
-        return self.estimate(past), state
+    @property
+    def summariser(self) -> History:
+        return self.history
 
     def estimate(self, past: Past) -> Estimate:
         level, spread, linear, _ = self.read(past)

@@ -1,20 +1,17 @@
 """What `sentinel` looks ahead from: each input's trends, brought to a size that a network can learn from."""
 
-from abc import abstractmethod
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.history import Past
-from strikepoint.conditioning.scans import State, state_after
 from strikepoint.conditioning.trends import Trends
-from strikepoint.models.causal import CausalNetwork, Estimate
+from strikepoint.models.causal import PastReader
 from strikepoint.models.ports import Ports
 from strikepoint.tasks.windows import STEPS_AT_ONCE
 
-# An array is read through so many mixtures of its channels, which start as its mean, tilt and bow.
+# An array is read through so many mixtures of its channels: its mean, tilt and bow.
 _MIXTURES = 3
 _USUAL_SHARE = 0.75
 
@@ -29,10 +26,8 @@ def _cosines(width: int) -> Tensor:
     return torch.cos(torch.pi * (torch.arange(width)[:, None] + 0.5) * orders / width) / width
 
 
-class TrendReader(CausalNetwork):
+class TrendReader(PastReader):
     """A dead input's features fade to those of a usual one over `patience` steps."""
-
-    by_channel = True
 
     def __init__(self, ports: Ports, trends: Trends, patience: float) -> None:
         super().__init__()
@@ -45,15 +40,9 @@ class TrendReader(CausalNetwork):
         self.mixtures: int = mixing.shape[1]
         self.mixing = constant(mixing) if self.mixtures < ports.inputs else None
 
-    def initial_state(self, batch: int) -> State:
-        return self.trends.initial_state(batch)
-
-    def advance(self, inputs: Tensor, state: State) -> State:
-        return state_after(self.trends, inputs, state)
-
-    def run(self, inputs: Tensor, state: State) -> tuple[Estimate, State]:
-        past, state = self.trends(inputs, state)
-        return self.estimate(past), state
+    @property
+    def summariser(self) -> Trends:
+        return self.trends
 
     def newest_at(self, inputs: Tensor, steps: Tensor) -> Tensor:
         state, levels, order = self.initial_state(1), [], []
@@ -63,9 +52,6 @@ class TrendReader(CausalNetwork):
                 levels.append(self.estimate(Past(*(field[:, steps[here] - start] for field in past))).level[0])
                 order.append(here)
         return torch.cat(levels)[torch.cat(order).argsort()]
-
-    @abstractmethod
-    def estimate(self, past: Past) -> Estimate: ...
 
     def size(self, level: Tensor) -> Tensor:
         """Each input's distance from physical zero."""

@@ -16,6 +16,7 @@ from strikepoint.report.pictures import (
     MOST_TRACE_POINTS,
     PREDICTED,
     Picture,
+    add_line,
     colour,
     label,
     shot_caption,
@@ -106,8 +107,7 @@ def _shot_figure(
     figure = make_subplots(rows, 1, shared_xaxes=True, vertical_spacing=0.06, row_heights=[2, 1][:rows])
 
     def add(values: Any, steps: Any, row: int, shade: str, width: float, **style: object) -> None:
-        line = {"color": shade, "width": width}
-        figure.add_scatter(x=time[steps], y=values[steps, 0], mode="lines", line=line, row=row, col=1, **style)
+        add_line(figure, time[steps], values[steps, 0], row, shade, width, **style)
 
     steps = steps_to_draw(output.value, MOST_TRACE_POINTS)
     add(_stretched(output.lower), steps, 1, BAND, 0, name="lowest", showlegend=False, hoverinfo="skip")
@@ -138,9 +138,7 @@ def _shot_figure(
         if (when := of[f"{name}_time"]) is not None:
             marks.append((name, np.array([when] * 2), np.array([-_REACH, _REACH]), shade, dash))
     for name, x, y, shade, dash in marks:
-        figure.add_scatter(
-            x=x, y=y, mode="lines", line={"color": shade, "dash": dash, "width": 1.4}, name=name, row=1, col=1
-        )
+        add_line(figure, x, y, 1, shade, 1.4, line_dash=dash, name=name)
     ticks = {"tickvals": _stretched(np.array(_TICKS)), "ticktext": [f"{risk:g}" for risk in _TICKS]}
     figure.update_yaxes(title_text="Risk", range=[-_REACH, _REACH], row=1, **ticks)
     if task.current:

@@ -1,6 +1,7 @@
 """Forecasts beside what then happened."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from strikepoint.report.pictures import (
     MOST_TRACE_POINTS,
     PREDICTED,
     Picture,
+    add_line,
     colour,
     label,
     shot_caption,
@@ -65,9 +67,7 @@ def _shot_figure(model: Model, task: Forecast, dataset: Dataset, number: int) ->
         subplot_titles=["Measured and forecast", f"Error {where}, at the time of the forecast"],
     )
 
-    def add(x: Any, y: Any, row: int, shade: str, width: float = 1.2, **style: object) -> None:
-        figure.add_scatter(x=x, y=y, mode="lines", line={"color": shade, "width": width}, row=row, col=1, **style)
-
+    add = partial(add_line, figure)
     drawn = steps_to_draw(measured, MOST_TRACE_POINTS)
     add(time[drawn], measured[drawn, 0], 1, MEASURED, name="measured")
     starts = np.arange(0, len(time), max(task.horizon_steps // 2, len(time) // _FANS, 1))

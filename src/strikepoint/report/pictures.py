@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from strikepoint.report.tables import with_unit
 from strikepoint.tasks.task import Array
@@ -29,6 +29,12 @@ def label(name: str, unit: str = "") -> str:
 
 def colour(place: int) -> str:
     return COLOURS[place % len(COLOURS)]
+
+
+def add_line(
+    figure: go.Figure, x: ArrayLike, y: ArrayLike, row: int, shade: str, width: float = 1.2, **style: object
+) -> None:
+    figure.add_scatter(x=x, y=y, mode="lines", line={"color": shade, "width": width}, row=row, col=1, **style)
 
 
 def styled(figure: go.Figure, height: int) -> go.Figure:

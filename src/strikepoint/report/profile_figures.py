@@ -1,6 +1,7 @@
 """One shot's prediction beside its measurement."""
 
 from collections.abc import Iterator
+from functools import partial
 from html import escape
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from strikepoint.report.pictures import (
     MOST_TRACE_POINTS,
     PREDICTED,
     Picture,
+    add_line,
     label,
     shot_caption,
     steps_to_draw,
@@ -113,10 +115,7 @@ def _add_traces(figure: go.Figure, shot: Comparison, channel: int, row: int, err
     steps = steps_to_draw(shot.measured[:, [channel]], MOST_TRACE_POINTS)
     measured, value, lower, upper = (field[steps, channel] for field in (shot.measured, *shot.predicted[:3]))
 
-    def add(values: Array, row: int, colour: str, width: float = 1.2, **style: object) -> None:
-        line = {"color": colour, "width": width}
-        figure.add_trace(go.Scatter(x=shot.time[steps], y=values, mode="lines", line=line, **style), row, 1)
-
+    add = partial(add_line, figure, shot.time[steps])
     add(lower, row, BAND, 0, name="lower", showlegend=False)
     add(upper, row, BAND, 0, name="90% band", fill="tonexty", fillcolor=BAND)
     add(measured, row, MEASURED, name="measured")

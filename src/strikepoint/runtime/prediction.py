@@ -37,7 +37,7 @@ def _axes(task: Task) -> tuple[list[str], dict[str, xr.Variable]]:
     if task.average:
         return dimensions, {"horizon": xr.Variable((), task.horizon, {"units": "s"}), **coordinates}
     return ["horizon", *dimensions], {
-        "horizon": xr.Variable("horizon", task.leads / task.rate, {"units": "s"}),
+        "horizon": xr.Variable("horizon", task.lead_times, {"units": "s"}),
         **coordinates,
     }
 

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 from strikepoint.conditioning.status import Health, Status
 from strikepoint.errors import InputError
 from strikepoint.runtime.predictor import Predictor
-from strikepoint.tasks.forecast import Forecast
 from strikepoint.tasks.task import Array, Task
 
 _STATUSES = [Status(flags) for flags in range(2 ** len(Status))]
@@ -44,7 +43,7 @@ class Stream:
         self.inputs = task.channels
         self.units = task.units
         self.rate = task.rate
-        self.horizon = task.leads / task.rate if isinstance(task, Forecast) and not task.average else None
+        self.horizon = task.lead_times
         """The seconds ahead of each point of a forecast."""
         self._names = tuple(self.inputs)
         self._shape = (len(self.inputs),)

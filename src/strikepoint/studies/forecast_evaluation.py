@@ -92,10 +92,10 @@ class _Scoring:
             given = answers if name == self.name else asked.answers(self._values(levels[name][ends]))
             self.tallies[name].of_means.append(squared_errors(given, asked.truth, asked.quench))
             self.tallies[name].by_lead.append(np.zeros((2, 2, 1 if task.average else len(task.leads))))
-        means, healths, start = task.mean_ahead(measured)[:, None], [], 0
+        means, healths, start = task.mean_ahead(measured)[:, None] if task.average else None, [], 0
         for output in pieces_of_shot(pipeline, readings):
             steps = np.arange(start, start + len(output.value))
-            truth = means[steps] if task.average else ahead(measured, steps, task.leads)
+            truth = ahead(measured, steps, task.leads) if means is None else means[steps]
             self._add_band(output, np.where(quench[steps, None, None], np.nan, truth))
             fresh = steps % self.stride == 0
             values = {name: self._values(level[steps[fresh]]) for name, level in levels.items()}
@@ -141,7 +141,7 @@ def evaluate_forecast(model: Model, task: Forecast, dataset: Dataset, shots: lis
         "method": {
             **alarm_terms(task, dataset, scored),
             "average": task.average,
-            "leads": [task.horizon] if task.average else (task.leads / task.rate).tolist(),
+            "leads": [task.horizon] if task.lead_times is None else task.lead_times.tolist(),
             "planned": [signal.name for signal in task.planned],
             "stride": stride,
             "study": scoring.nrmse.counts,

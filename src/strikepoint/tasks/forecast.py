@@ -52,6 +52,10 @@ class Forecast(Lookahead):
         return _spaced(self.horizon_steps, max(KNOTS, min(MOST_POINTS, MOST_VALUES // self.target.width)))
 
     @property
+    def lead_times(self) -> NDArray[np.float64] | None:
+        return None if self.average else self.leads / self.rate
+
+    @property
     def joining(self) -> Array:
         """[knots, points]: each knot's weight in each point of the output."""
         return np.array([np.interp(self.leads, self.knots, knot) for knot in np.eye(len(self.knots))], np.float32)

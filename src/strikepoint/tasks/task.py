@@ -49,6 +49,11 @@ class Task(Settings):
         return (self.target.width,) if self.target.axis else ()
 
     @property
+    def lead_times(self) -> NDArray[np.float64] | None:
+        """The seconds ahead of each point, where the output is a trajectory."""
+        return None
+
+    @property
     def label_name(self) -> str:
         return f"a value of '{self.target.name}'"
 

@@ -12,8 +12,6 @@ from strikepoint.models.windowed import Windowed
 from strikepoint.tasks.disruption import NEVER, Disruption
 from strikepoint.tasks.windows import ShotStore
 
-Steps = NDArray[np.intp]
-
 DANGER_SHARE = 0.25
 """Of the training examples. The dangerous steps themselves are far fewer."""
 

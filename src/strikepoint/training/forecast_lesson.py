@@ -11,9 +11,9 @@ from strikepoint.conditioning.history import Past
 from strikepoint.faults.episodes import GAPS
 from strikepoint.models.recipe import Recipe
 from strikepoint.models.sentinel_forecast import Forecaster, View
-from strikepoint.training.losses import mean_where
+from strikepoint.training.losses import mean_where, spread_terms
 from strikepoint.training.outages import draw_outages, learn_scales, past_with_outages
-from strikepoint.training.pools import POOL_SHOTS, Pools, pool_size
+from strikepoint.training.pools import POOL_SHOTS, Pools, draw_batch, pool_size
 from strikepoint.training.preparation import Prepared
 
 _PASSES_PER_POOL = 6
@@ -23,7 +23,6 @@ _USUAL_CHANGE, _LEAST_CHANGE = 0.8, 1e-4
 _NOISE, _SPARSITY = 0.7, 2e-3
 # Errors count less where large ones are expected, within these spreads in usual changes.
 _SPREAD_FLOOR, _SPREAD_CEILING = 0.05, 2.0
-_SPREAD_WEIGHT = 0.01
 
 
 class ForecastLesson:
@@ -65,9 +64,7 @@ class ForecastLesson:
         return torch.cat(views), torch.cat(labels)
 
     def batch(self, step: int, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
-        views, labels = self._pools.at(step)
-        chosen = torch.from_numpy(generator.integers(len(views), size=self.recipe.batch))
-        return views.index_select(0, chosen), labels.index_select(0, chosen)
+        return draw_batch(self._pools.at(step), self.recipe.batch, generator)
 
     def loss(self, examples: Tensor, labels: Tensor, progress: float) -> Tensor:
         network = self.network
@@ -76,6 +73,5 @@ class ForecastLesson:
         error, spread = (level - labels.nan_to_num()) / network.unit, spread / network.unit
         penalty = functional.huber_loss(error, torch.zeros_like(error), "none", network.settings.tolerance)
         weight = (spread.detach() + _SPREAD_FLOOR).clamp(max=_SPREAD_CEILING).reciprocal()
-        # The second term is a Laplace likelihood, which teaches the spread.
-        terms = weight * penalty + _SPREAD_WEIGHT * (error.detach().abs() / spread + spread.log())
+        terms = weight * penalty + spread_terms(error, spread)
         return mean_where(terms, ~labels.isnan()) + self._sparsity * network.gates.abs().sum()

@@ -12,7 +12,6 @@ from strikepoint.conditioning.status import Health, Status
 from strikepoint.runtime.card import Card
 from strikepoint.runtime.graph import INPUTS, output_names
 from strikepoint.runtime.pipeline import Pipeline
-from strikepoint.tasks.forecast import Forecast
 from strikepoint.training.quiet import quietly
 
 OPSET = 20
@@ -49,7 +48,7 @@ def _metadata(card: Card) -> dict[str, object]:
         "target_unit": task.target.unit,
         "target_axis": task.target.axis.model_dump() if task.target.axis else None,
         "output_shape": task.output_shape,
-        "horizon": (task.leads / task.rate).tolist() if isinstance(task, Forecast) and not task.average else None,
+        "horizon": None if task.lead_times is None else task.lead_times.tolist(),
         "status_flags": {str(flag.name).lower(): flag.value for flag in Status},
         "health_codes": {code.name.lower(): code.value for code in Health},
     }

@@ -5,6 +5,8 @@ from torch import Tensor
 
 from strikepoint.models.recipe import Recipe
 
+_SPREAD_WEIGHT = 0.01
+
 
 def mean_where(values: Tensor, counted: Tensor) -> Tensor:
     return (values * counted).sum() / counted.expand_as(values).sum().clamp(min=1)
@@ -14,6 +16,11 @@ def squared_error(prediction: Tensor, labels: Tensor) -> Tensor:
     """A network that answers for fewer steps than it reads answers for the last."""
     labels = labels[:, -prediction.shape[1] :]
     return mean_where((prediction.float() - labels.nan_to_num()).square(), ~labels.isnan())
+
+
+def spread_terms(error: Tensor, spread: Tensor) -> Tensor:
+    """A Laplace likelihood, which teaches the spread and nothing else."""
+    return _SPREAD_WEIGHT * (error.detach().abs() / spread + spread.log())
 
 
 def _log_magnitude(series: Tensor, frame: int, epsilon: float) -> Tensor:

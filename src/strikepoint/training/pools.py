@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import numpy as np
+import torch
+from torch import Tensor
 
 Pool = TypeVar("Pool")
 
@@ -28,3 +30,9 @@ class Pools(Generic[Pool]):
             self._current.clear()
             self._current[number] = self._fill(np.random.default_rng([self._seed, number]))
         return self._current[number]
+
+
+def draw_batch(pool: tuple[Tensor, Tensor], size: int, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
+    examples, labels = pool
+    chosen = torch.from_numpy(generator.integers(len(examples), size=size))
+    return examples.index_select(0, chosen), labels.index_select(0, chosen)

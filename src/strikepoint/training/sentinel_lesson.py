@@ -15,9 +15,9 @@ from strikepoint.faults.episodes import MOST_FAILING
 from strikepoint.models.recipe import Recipe
 from strikepoint.models.sentinel import Sentinel
 from strikepoint.training.floors import Floors
-from strikepoint.training.losses import mean_where, spectral_error
+from strikepoint.training.losses import mean_where, spectral_error, spread_terms
 from strikepoint.training.perturbation import perturb
-from strikepoint.training.pools import Pools, pool_size
+from strikepoint.training.pools import Pools, draw_batch, pool_size
 from strikepoint.training.preparation import Prepared
 
 POOL_SHOTS, POOL_PASSES = 96, 6
@@ -25,7 +25,7 @@ POOL_SHOTS, POOL_PASSES = 96, 6
 _SPREAD_POWER, _SPREAD_FLOOR, _USUAL_SPREAD = 0.9, 0.05, 0.2
 # Beyond so many spreads, as under a fault that nothing reveals, an error counts linearly.
 _OUTLYING = 4
-_SPREAD_WEIGHT, _LEAST_SPREAD = 0.01, 1e-4
+_LEAST_SPREAD = 1e-4
 
 
 class SentinelLesson:
@@ -56,9 +56,7 @@ class SentinelLesson:
         return rows, labels
 
     def batch(self, step: int, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
-        rows, labels = self._pools.at(step)
-        chosen = torch.from_numpy(generator.integers(len(rows), size=self.recipe.batch))
-        return rows.index_select(0, chosen), labels.index_select(0, chosen)
+        return draw_batch(self._pools.at(step), self.recipe.batch, generator)
 
     def _kill_some(self, rows: Tensor) -> Tensor:
         """Age random channels of some examples for good, and return which of them had a fresh value."""
@@ -82,8 +80,7 @@ class SentinelLesson:
         known, error = ~labels.isnan(), level - labels.nan_to_num()
         weight = ((spread.detach() + _SPREAD_FLOOR) / _USUAL_SPREAD) ** -_SPREAD_POWER
         weight = weight * (_OUTLYING * (spread + 0.02) / (error.abs() + 1e-6)).detach().clamp(max=1)
-        # The second term is a Laplace likelihood, which teaches the spread and nothing else.
-        terms = weight * error.square() + _SPREAD_WEIGHT * (error.detach().abs() / spread + spread.log())
+        terms = weight * error.square() + spread_terms(error, spread)
         loss = mean_where(terms, known) + ((guess - examples[:, :, 0]).square() * hidden).mean()
         loss = loss + self.network.settings.sparsity * self.network.gates.abs().sum()
         if self.recipe.matches_spectra(progress):

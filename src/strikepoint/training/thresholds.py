@@ -52,11 +52,11 @@ def _times(record: ShotRecord) -> Series:
 
 
 @torch.no_grad()
-def _unseen_risks(network: CausalNetwork, folds: Folds) -> Iterator[Series]:
+def _unseen_risks(network: CausalNetwork, folds: Folds, records: list[ShotRecord]) -> Iterator[Series]:
     """Each shot's risk at every step, held between a window model's passes as it is live."""
     refresh = network.refresh if isinstance(network, Windowed) else 1
     for shot in track(range(len(folds.shots)), "Setting the alarm"):
-        length = len(folds.shots[shot].inputs)
+        length = records[shot].steps
         risk = risk_of(folds.unseen_logits(network.eval(), shot, torch.arange(0, length, refresh)))
         yield risk[:, 0].cpu().numpy().repeat(refresh)[:length]
 
@@ -65,7 +65,7 @@ def disruption_alarms(name: str, network: CausalNetwork, folds: Folds, data: Pre
     task, records = folds.task, data.training_records
     timers = [AlarmRule(threshold=0, dwell=dwell * task.warning.shortest, release=low) for dwell, low in _TIMERS]
     courses: dict[AlarmRule, list[Course]] = {timer: [] for timer in timers}
-    for record, risk in zip(records, _unseen_risks(network, folds), strict=True):
+    for record, risk in zip(records, _unseen_risks(network, folds, records), strict=True):
         for timer, found in courses.items():
             found.append(timer.course(_times(record), risk, task.rate, record.disruption_time))
     outcomes = {}
