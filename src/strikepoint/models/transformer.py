@@ -17,9 +17,10 @@ class TransformerSettings(StudySettings):
     dropout: float = Field(0.1, ge=0, lt=1)
 
 
-def _sinusoids(length: int, width: int) -> Tensor:
+def sinusoids(length: int, width: int) -> Tensor:
+    """[length, width]: the sine and then the cosine of each position at ever lower frequencies."""
     angles = torch.arange(length)[:, None] * 10_000 ** -(torch.arange(0, width, 2) / width)
-    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
+    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)[:, :width]
 
 
 class Transformer(nn.Module):
@@ -27,7 +28,7 @@ class Transformer(nn.Module):
         super().__init__()
         self.means = SignalMeans(ports, settings.length)
         self.embedding = nn.Linear(self.means.signals, settings.hidden)
-        self.positions = constant(_sinusoids(self.means.length, settings.hidden))
+        self.positions = constant(sinusoids(self.means.length, settings.hidden))
         self.layers = nn.Sequential()
         for _ in range(settings.layers):
             sizes = settings.hidden, HEADS, 2 * settings.hidden

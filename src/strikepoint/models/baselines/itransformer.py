@@ -1,0 +1,41 @@
+"""`itransformer` (Liu et al., ICLR 2024): each input's whole window is one token, so attention runs across inputs."""
+
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from strikepoint.models.baselines.layers import Attention, EncoderLayer
+from strikepoint.models.baselines.presets import MultiHeadSettings, baseline
+from strikepoint.models.baselines.tokens import series_of
+from strikepoint.models.ports import Ports
+
+
+class ITransformerSettings(MultiHeadSettings):
+    layers: PositiveInt = 4
+
+
+class ITransformer(nn.Module):
+    def __init__(self, ports: Ports, settings: ITransformerSettings) -> None:
+        super().__init__()
+        width, dropout = settings.width, settings.dropout
+        self.encoder = nn.Sequential(
+            nn.Linear(ports.window, width),
+            nn.Dropout(dropout),
+            *(EncoderLayer(Attention(width, settings.heads, dropout), settings) for _ in range(settings.layers)),
+            nn.LayerNorm(width),
+        )
+        # The encoder takes its tokens as an unordered set, so only this map knows which channel is which.
+        self.channel_map = nn.Linear(ports.inputs, ports.targets)
+        self.head = nn.Linear(width, ports.window)
+
+    def forward(self, windows: Tensor) -> Tensor:
+        targets = self.channel_map(self.encoder(series_of(windows)).mT).mT
+        series: Tensor = self.head(targets)
+        return series.mT
+
+
+ITRANSFORMER = baseline(
+    ITransformer,
+    ITransformerSettings,
+    paper={},
+    small={"width": 32, "hidden": 64, "heads": 2, "layers": 2, "dropout": 0.0, "learning_rate": 3e-3},
+)
