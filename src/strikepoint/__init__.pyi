@@ -1,6 +1,9 @@
 from . import faults as faults
 from . import metrics as metrics
 from . import models as models
+from .comparisons.compare import compare as compare
+from .comparisons.compare import score as score
+from .comparisons.study import study as study
 from .conditioning.status import Health as Health
 from .conditioning.status import Status as Status
 from .errors import InputError as InputError

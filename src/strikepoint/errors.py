@@ -20,6 +20,17 @@ def concerning(subject: object) -> Iterator[None]:
         raise InputError(f"{subject}: {error}") from error
 
 
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the import of a library that few users need."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs {error.name}. Install it with: pip install 'strikepoint[{extra}]'"
+        ) from error
+
+
 def listing(items: Iterable[object], most: int = 12) -> str:
     """Names for a message, cut short when there are many."""
     names = [str(item) for item in items]

@@ -1,8 +1,9 @@
 """The base of every stored description."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -39,3 +40,18 @@ def read_versioned(path: Path, kind: type[Described], version: int) -> Described
         f"{path} has format version {stored['format_version']}, and this release reads up to {version}. "
         "Upgrade Strikepoint."
     )
+
+
+def parse_settings(typed: Iterable[str]) -> dict[str, Any]:
+    import yaml
+
+    settings = {}
+    for item in typed:
+        name, equals, value = item.partition("=")
+        try:
+            settings[name.strip().replace("-", "_")] = yaml.safe_load(value)
+        except yaml.YAMLError:
+            equals = ""
+        if not equals:
+            raise InputError(f"the setting '{item}' is not NAME=VALUE. Write it as prior=false or blocks=[2,2].")
+    return settings

@@ -7,23 +7,37 @@ from typer import Option, Typer
 
 import strikepoint
 from strikepoint.atomic import require_unused
-from strikepoint.cli import printing
+from strikepoint.cli import comparing, printing
 from strikepoint.cli.options import (
     AsJson,
+    Average,
+    Changes,
     DatasetPath,
+    FalseAlarmRate,
+    Horizon,
+    Inputs,
     ModelPath,
     NewDataset,
+    Planned,
+    Preset,
     Refresh,
     Report,
+    Scheduler,
     Seed,
     SignalsFile,
     Sources,
+    Split,
+    Steps,
+    Target,
+    Task,
+    WarningTimes,
+    Workers,
     parse_names,
-    parse_settings,
     parse_split,
     parse_warning,
 )
 from strikepoint.models.registry import DEFAULT_MODEL, NAMES
+from strikepoint.settings import parse_settings
 
 app = Typer(
     help="Virtual tokamak diagnostics that keep working when sensors fail.",
@@ -63,9 +77,15 @@ def import_(
     rate: Annotated[float, Option(metavar="HZ", help="The rate of the even clock.")] = 1000,
     events: Annotated[Path | None, Option(metavar="CSV", help="Columns shot and disruption_time.")] = None,
     signals: SignalsFile = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Make a dataset of your own shots, aligned causally to one clock."""
-    printing.dataset_written(strikepoint.import_shots(sources, out, rate=rate, events=events, signals=signals))
+    printing.dataset_written(
+        strikepoint.import_shots(
+            sources, out, rate=rate, events=events, signals=signals, workers=workers, scheduler=scheduler
+        )
+    )
 
 
 @app.command()
@@ -78,51 +98,28 @@ def inspect(dataset: DatasetPath, as_json: AsJson = False) -> None:
 def train(
     dataset: DatasetPath,
     out: Annotated[Path, Option(metavar="MODEL", help="The new model's folder.")],
-    task: Annotated[
-        str, Option(metavar="reconstruct|forecast|disruption", help="What kind of prediction.")
-    ] = "reconstruct",
-    target: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="The signal to predict; for disruptions, the plasma current.",
-            show_default="heat_flux, or the plasma current",
-        ),
+    task: Task = None,
+    target: Target = None,
+    inputs: Inputs = None,
+    horizon: Horizon = None,
+    average: Average = False,
+    planned: Planned = None,
+    false_alarm_rate: FalseAlarmRate = None,
+    warning: WarningTimes = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help=f"One of {', '.join(NAMES)}, or your own.", show_default=DEFAULT_MODEL)
     ] = None,
-    inputs: Annotated[
-        str | None, Option(metavar="A,B,...", help="The signals to use.", show_default="all suitable ones")
-    ] = None,
-    horizon: Annotated[
-        float | None,
-        Option(metavar="SECONDS", help="How far ahead a forecast or a risk looks.", show_default="0.1 for a forecast"),
-    ] = None,
-    average: Annotated[bool, Option("--average", help="Forecast only the mean over the horizon.")] = False,
-    planned: Annotated[
-        str | None, Option(metavar="A,B,...", help="Actuators whose course a forecast knows ahead.")
-    ] = None,
-    false_alarm_rate: Annotated[
-        float | None, Option(metavar="R", help="The share of healthy shots that may alarm.", show_default="0.02")
-    ] = None,
-    warning: Annotated[
-        str | None,
-        Option(
-            metavar="SHORTEST,LONGEST",
-            help="Seconds of warning between which an alarm is true.",
-            show_default="0.03,3, or less for short shots",
-        ),
-    ] = None,
-    model: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(NAMES)}.")] = DEFAULT_MODEL,
-    preset: Annotated[str, Option(metavar="small|paper", help="The model's size.")] = "small",
+    preset: Preset = None,
     minutes: Annotated[float | None, Option(help="Time for the training.", show_default="5")] = None,
-    steps: Annotated[int | None, Option(help="Train for so many steps instead, repeatably.")] = None,
+    steps: Steps = None,
     seed: Seed = 0,
-    split: Annotated[
-        str,
-        Option(metavar="TRAIN,VAL,TEST|FILE", help="Shares or counts of shots, or a CSV of shot and part."),
-    ] = "0.7,0.15,0.15",
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change one setting. May be repeated.")
+    split: Split = None,
+    settings: Changes = None,
+    start: Annotated[
+        Path | None, Option("--from", metavar="MODEL", help="Fine-tune this model, whose options become the defaults.")
     ] = None,
+    devices: Annotated[int, Option(help="GPUs on each node, or processes where there is none.")] = 1,
+    nodes: Annotated[int, Option(help="Machines, under srun or torchrun.")] = 1,
 ) -> None:
     """Train a model. If it is interrupted, the same command goes on where it stopped."""
     trained = strikepoint.train(
@@ -142,7 +139,10 @@ def train(
         steps=steps,
         seed=seed,
         split=parse_split(split),
-        settings=parse_settings(settings),
+        settings=parse_settings(settings or ()),
+        start=start,
+        devices=devices,
+        nodes=nodes,
     )
     printing.model_written(trained, out)
     if trained.card.split.test:
@@ -211,6 +211,8 @@ def stress(
         int | None, Option(help="The most windows a shot.", show_default="50, or 1,000 for alarms")
     ] = None,
     seed: Seed = 0,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Measure a model's errors and alarms as its sensors fail, with each imputer, and rank its signals."""
     if report:
@@ -224,6 +226,8 @@ def stress(
         windows=windows,
         scenarios=parse_names(scenarios),
         seed=seed,
+        workers=workers,
+        scheduler=scheduler,
     )
     _present(result, loaded, dataset, as_json, report)
 
@@ -236,6 +240,10 @@ def _present(
     (printing.as_json if as_json else printing.scores)(result)
     if report and not as_json:
         print(f"Wrote the report to {report}")
+
+
+for command in (comparing.compare, comparing.study, comparing.score):
+    app.command()(command)
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 import csv
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -20,6 +20,53 @@ Seed = Annotated[int, Option(help="Sets all randomness.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON alone.")]
 Report = Annotated[Path | None, Option(metavar="HTML", help="Also write an offline report.")]
 Refresh = Annotated[int | None, Option(help="Steps between a window model's passes, if not as trained.")]
+Workers = Annotated[
+    int | None, Option(help="Processes on this machine.", show_default="one a core for a large job, if Dask is there")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler's workers instead.")]
+Task = Annotated[
+    str | None,
+    Option(metavar="reconstruct|forecast|disruption", help="What kind of prediction.", show_default="reconstruct"),
+]
+Target = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The signal to predict; for disruptions, the plasma current.",
+        show_default="heat_flux, or the plasma current",
+    ),
+]
+Inputs = Annotated[str | None, Option(metavar="A,B,...", help="The signals to use.", show_default="all suitable ones")]
+Horizon = Annotated[
+    float | None,
+    Option(metavar="SECONDS", help="How far ahead a forecast or a risk looks.", show_default="0.1 for a forecast"),
+]
+Average = Annotated[bool, Option("--average", help="Forecast only the mean over the horizon.")]
+Planned = Annotated[str | None, Option(metavar="A,B,...", help="Actuators whose course a forecast knows ahead.")]
+FalseAlarmRate = Annotated[
+    float | None, Option(metavar="R", help="The share of healthy shots that may alarm.", show_default="0.02")
+]
+WarningTimes = Annotated[
+    str | None,
+    Option(
+        metavar="SHORTEST,LONGEST",
+        help="Seconds of warning between which an alarm is true.",
+        show_default="0.03,3, or less for short shots",
+    ),
+]
+Preset = Annotated[str | None, Option(metavar="small|paper", help="The network's size.", show_default="small")]
+Steps = Annotated[int | None, Option(help="Train for so many steps instead, repeatably.")]
+Split = Annotated[
+    str | None,
+    Option(
+        metavar="TRAIN,VAL,TEST|FILE",
+        help="Shares or counts of shots, or a CSV of shot and part.",
+        show_default="0.7,0.15,0.15",
+    ),
+]
+Changes = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change one setting. May be repeated.")
+]
 
 
 def parse_names(typed: str | None) -> list[str] | None:
@@ -30,7 +77,9 @@ def parse_names(typed: str | None) -> list[str] | None:
     )
 
 
-def parse_split(typed: str) -> list[float] | Path:
+def parse_split(typed: str | None) -> list[float] | Path | None:
+    if typed is None:
+        return None
     try:
         return [float(share.strip(" %")) for share in typed.replace("/", ",").split(",")]
     except ValueError:
@@ -42,18 +91,3 @@ def parse_warning(typed: str | None) -> list[float] | None:
         return None if typed is None else [float(seconds) for seconds in typed.split(",")]
     except ValueError as error:
         raise InputError(f"--warning {typed} is not SHORTEST,LONGEST in seconds. Write it as 0.03,3.") from error
-
-
-def parse_settings(typed: list[str] | None) -> dict[str, Any]:
-    import yaml
-
-    settings = {}
-    for item in typed or []:
-        name, equals, value = item.partition("=")
-        try:
-            settings[name.strip().replace("-", "_")] = yaml.safe_load(value)
-        except yaml.YAMLError:
-            equals = ""
-        if not equals:
-            raise InputError(f"--set {item} is not NAME=VALUE. Write it as prior=false or blocks=[2,2].")
-    return settings

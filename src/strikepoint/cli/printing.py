@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
+from rich.text import Text
 
-from strikepoint.report.findings import findings
+from strikepoint.report.findings import findings as findings_of
 from strikepoint.report.summary_tables import summary_tables
 from strikepoint.report.tables import Table, counted, duration
 
@@ -31,8 +32,8 @@ def _show(table: Table) -> None:
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(table.headings):
         drawn.add_column(heading, justify="left" if index < table.text_columns else "right", overflow="fold")
-    for row in table.rows:
-        drawn.add_row(*row)
+    for row, cells in enumerate(table.rows):
+        drawn.add_row(*(Text(cell, "bold" * ((row, column) in table.bold)) for column, cell in enumerate(cells)))
     console.print(f"\n{table.title}", style="bold")
     if table.headings:
         console.print(drawn)
@@ -72,13 +73,17 @@ def model_written(model: "Model", out: Path) -> None:
             f"the {healthy} healthy shots that set it."
         )
     print(
-        f"Trained {card.design.name} {purpose} from {counted(len(task.inputs), 'signal')} on {counted(shots, 'shot')}, "
-        f"{record.data}: {steps}{record.seconds:.0f} s.\n{outcome} Wrote {out}"
+        f"{'Fine-tuned' if record.started_from else 'Trained'} {card.design.name} {purpose} "
+        f"from {counted(len(task.inputs), 'signal')} on {counted(shots, 'shot')}, {record.data}: "
+        f"{steps}{record.seconds:.0f} s.\n{outcome} Wrote {out}"
     )
 
 
 def scores(result: dict[str, Any]) -> None:
-    description, tables = findings(result)
+    findings(*findings_of(result))
+
+
+def findings(description: str, tables: list[Table]) -> None:
     print(description)
     for table in tables:
         _show(table)

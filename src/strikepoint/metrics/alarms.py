@@ -66,7 +66,7 @@ def _peaks(courses: Sequence[Course], limits: WarningTimes) -> tuple[Series, NDA
     return peaks, np.array([course.disruption is not None for course in courses], bool)
 
 
-def _areas(peaks: Series, disrupts: NDArray[np.bool_], counts: Series) -> NDArray[np.float64]:
+def roc_areas(peaks: Series, disrupts: NDArray[np.bool_], counts: Series) -> NDArray[np.float64]:
     """The AUC for each row of `counts`: the chance that a disruptive shot outranks a healthy one, ties by half."""
     order = np.argsort(peaks[~disrupts])
     healthy = peaks[~disrupts][order]
@@ -84,7 +84,7 @@ def alarm_scores(courses: Sequence[Course], threshold: float, limits: WarningTim
     disruptive = len(courses) - healthy
     pairs = zip(courses, outcomes, strict=True)
     warnings = [course.warning_time(threshold) or 0.0 for course, outcome in pairs if outcome == "true"]
-    areas = _areas(*_peaks(courses, limits), shot_counts(len(courses))) if courses else np.array([np.nan])
+    areas = roc_areas(*_peaks(courses, limits), shot_counts(len(courses))) if courses else np.array([np.nan])
     return {
         "disruptive": disruptive,
         "healthy": healthy,

@@ -6,9 +6,7 @@ from numpy.typing import NDArray
 Map = NDArray[np.float64]
 
 
-def mean_where_defined(values: Map, weights: Map | None = None) -> float:
+def mean_where_defined(values: Map) -> float:
     """The mean over the values that are not NaN, or NaN if there are none."""
     defined = ~np.isnan(values)
-    if not defined.any():
-        return float("nan")
-    return float(np.average(values[defined], weights=None if weights is None else weights[defined]))
+    return float(values[defined].mean()) if defined.any() else float("nan")

@@ -34,7 +34,18 @@ def interval(resampled: NDArray[np.float64]) -> Interval:
     return float(low), float(high)
 
 
-def share_interval(hits: int, shots: int) -> Interval:
+def difference_interval(resampled: NDArray[np.float64], shots: int) -> Interval:
+    """Student's interval, from the resampled spread. With few shots, percentiles would call chance a difference."""
+    from scipy.special import stdtrit
+
+    if shots < 2 or interval(resampled) is None or not np.isfinite(resampled[0]):
+        return None
+    error = np.nanstd(resampled[1:]) * np.sqrt(shots / (shots - 1))
+    reach = stdtrit(shots - 1, (1 + CONFIDENCE) / 2) * error
+    return float(resampled[0] - reach), float(resampled[0] + reach)
+
+
+def share_interval(hits: float, shots: int) -> Interval:
     """Clopper and Pearson's exact interval, which unlike resampling is honest about 0 of 20."""
     from scipy.special import betaincinv
 

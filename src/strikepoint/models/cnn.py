@@ -16,6 +16,9 @@ class CnnSettings(StudySettings):
 
 
 class Cnn(nn.Module):
+    keeps_channels_together = True
+    """For fine-tuning: each signal's weights lie side by side."""
+
     def __init__(self, ports: Ports, settings: CnnSettings) -> None:
         super().__init__()
         self.means = SignalMeans(ports, settings.length)

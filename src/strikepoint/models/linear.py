@@ -47,4 +47,6 @@ class Linear(LatestReader):
         return self.map.forward(latest)
 
 
-LINEAR = Architecture(lambda ports, _: Linear(ports.inputs, ports.targets), Settings, {"small": {}, "paper": {}})
+LINEAR = Architecture(
+    lambda ports, _: Linear(ports.inputs, ports.targets), Settings, {"small": {}, "paper": {}}, fitted_by="formula"
+)

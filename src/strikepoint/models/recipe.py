@@ -22,6 +22,8 @@ class Recipe(Settings):
     gradient_clip: PositiveFloat = 1.0
     threads: PositiveInt | None = None
     """All cores by default. Small operations gain little from them, and stall when another program holds one."""
+    precision: Literal[32, "bf16-mixed", "16-mixed"] = 32
+    """Of training. Scoring and prediction are in float32."""
     validation_windows: PositiveInt = 128
 
     fault_share: Share = 0.0

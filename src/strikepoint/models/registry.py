@@ -1,9 +1,11 @@
 """Every model by name. Architectures load when asked for, so that naming them costs no PyTorch import."""
 
 import pkgutil
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ValidationError
 
@@ -28,6 +30,14 @@ _ARCHITECTURES = {
     },
     "safedivertor": {"reconstruct": "safedivertor:SAFEDIVERTOR"},
     "t1": {"reconstruct": "safedivertor:BACKBONE"},
+    "itransformer": {"reconstruct": "baselines.itransformer:ITRANSFORMER"},
+    "simpletm": {"reconstruct": "baselines.simpletm:SIMPLETM"},
+    "timer-xl": {"reconstruct": "baselines.timer_xl:TIMER_XL"},
+    "timexer": {"reconstruct": "baselines.timexer:TIMEXER"},
+    "timefilter": {"reconstruct": "baselines.timefilter:TIMEFILTER"},
+    "crosslinear": {"reconstruct": "baselines.crosslinear:CROSSLINEAR"},
+    "timeperceiver": {"reconstruct": "baselines.timeperceiver:TIMEPERCEIVER"},
+    "sonnet": {"reconstruct": "baselines.sonnet:SONNET"},
     "gru": dict.fromkeys(("reconstruct", "forecast"), "gru:GRU"),
     "xgboost": dict.fromkeys(_FORESIGHT, "trees:XGBOOST"),
     "lstm": dict.fromkeys(_FORESIGHT, "lstm:LSTM"),
@@ -38,7 +48,8 @@ _ARCHITECTURES = {
     "mean": dict.fromkeys(("reconstruct", "forecast"), "linear:LINEAR"),
 }
 NAMES = tuple(_ARCHITECTURES)
-DEFAULT_MODEL = "sentinel"
+DEFAULT_MODEL, DEFAULT_PRESET = "sentinel", "small"
+ENTRY_POINTS = "strikepoint.models"
 EXPORTABLE = ("sentinel", "gru")
 """Stored with an ONNX graph of one step, on which they predict and stream."""
 FLOORS = {"reconstruct": ("ridge", "mean"), "forecast": ("persistence", "ridge", "mean"), "disruption": ()}
@@ -54,6 +65,42 @@ class Architecture:
     """Values for fields of `settings` and of `Recipe`."""
     window_seconds: float | None = None
     """For a model whose window and refresh are times, whatever the rate."""
+    fitted_by: Literal["gradient", "trees", "estimator", "formula"] = "gradient"
+    one_a_member: bool = False
+    """For a disruption it is built once for each member of the committee, and not with an output for each."""
+    fingerprint: str = ""
+    """Of a user's own code, so that a comparison notices a change to it."""
+
+
+_registered: dict[str, dict[str, Architecture]] = {}
+
+
+def register(name: str, model: Any, **settings: Any) -> None:
+    """Make your own model known by `name`, in this process, with `settings` such as `window` as its defaults.
+
+    `model` makes a PyTorch module from (inputs, targets, window), or is an estimator with `fit` and `predict`.
+    """
+    from strikepoint.models.own import architectures
+
+    if name in NAMES or not re.fullmatch(r"[A-Za-z0-9][\w-]{0,39}", name, re.ASCII) or hasattr(_modules(), name):
+        raise InputError(f"'{name}' cannot name a model. Give up to 40 letters, digits and hyphens that none has yet.")
+    _registered[name] = architectures(model, settings)
+
+
+def _modules() -> "nn.Module":
+    """Networks are stored by name in one of these, whose own attributes are therefore taken."""
+    from torch import nn
+
+    return nn.ModuleDict()
+
+
+def _own(name: str) -> dict[str, Architecture]:
+    """Code comes from the user's program or an installed package's entry point, and never from where `name` says."""
+    if name not in _registered:
+        for point in entry_points(group=ENTRY_POINTS, name=name):
+            offered = point.load()
+            register(name, **(offered if isinstance(offered, dict) else {"model": offered}))
+    return _registered.get(name, {})
 
 
 def names_for(task: str) -> tuple[str, ...]:
@@ -61,11 +108,22 @@ def names_for(task: str) -> tuple[str, ...]:
 
 
 def _architecture(name: str, task: str) -> Architecture:
-    if name not in names_for(task):
-        cause = f"{name} does not serve the task {task}" if name in NAMES else f"there is no model '{name}'"
-        raise InputError(f"{cause}. Choose one of: {', '.join(names_for(task))}.")
-    architecture: Architecture = pkgutil.resolve_name(f"{__package__}.{_ARCHITECTURES[name][task]}")
-    return architecture
+    if name in names_for(task):
+        architecture: Architecture = pkgutil.resolve_name(f"{__package__}.{_ARCHITECTURES[name][task]}")
+        return architecture
+    if name not in NAMES and task in _own(name):
+        return _registered[name][task]
+    choices = ", ".join(dict.fromkeys([*names_for(task), *_registered, *entry_points(group=ENTRY_POINTS).names]))
+    if name in NAMES or name in _registered:
+        raise InputError(f"{name} does not serve the task {task}. Choose another of: {choices}.")
+    raise InputError(
+        f"there is no model '{name}'. Choose one of: {choices}. "
+        "Your own must first be installed, or given to `strikepoint.models.register`."
+    )
+
+
+def settings_of(name: str, task: str) -> list[str]:
+    return [*_architecture(name, task).settings.model_fields, *Recipe.model_fields]
 
 
 class Design(Settings):
@@ -85,7 +143,7 @@ class Design(Settings):
         if architecture.window_seconds:
             values.setdefault("window", max(2, round(architecture.window_seconds * rate)))
             values.setdefault("refresh", max(1, round(_REFRESH_SECONDS * rate)))
-        known = [*architecture.settings.model_fields, *Recipe.model_fields]
+        known = settings_of(name, task)
         if unknown := [key for key in values if key not in known]:
             raise InputError(f"{name} has no setting '{unknown[0]}'. Its settings are: {', '.join(known)}.")
         try:
@@ -95,20 +153,41 @@ class Design(Settings):
             raise InputError(f"a setting of {name} is not valid ({explain(error)}).") from error
         return cls(name=name, preset=preset, network=network.model_dump(mode="json"), recipe=recipe)
 
-    def build(self, task: "Task", scaling: "Scaling") -> "nn.Module":
-        """For a disruption, a network that gives the logit of each member of the committee."""
-        from strikepoint.models.committee import Committee
+    def __getstate__(self) -> dict[str, Any]:
+        """A user's own model goes with its design to a worker, which may never have heard of it."""
+        return {**super().__getstate__(), "own": _registered.get(self.name)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if state["own"]:
+            _registered[self.name] = state["own"]
+
+    def with_recipe(self, **changes: Any) -> "Design":
+        return self.model_copy(update={"recipe": self.recipe.model_copy(update=changes)})
+
+    def architecture(self, task: str) -> Architecture:
+        return _architecture(self.name, task)
+
+    def ports(self, task: "Task", scaling: "Scaling") -> "Ports":
         from strikepoint.models.ports import Ports
 
-        ports = Ports.of(task, scaling, self.recipe.window)
-        if task.kind != "disruption":
-            return self.network_for(task.kind, ports)
-        if _architecture(self.name, task.kind).window_seconds is None:
-            return self.network_for(task.kind, replace(ports, targets=self.recipe.members))
-        return Committee(self.network_for(task.kind, ports) for _ in range(self.recipe.members))
+        return Ports.of(task, scaling, self.recipe.window)
+
+    def build(self, task: "Task", scaling: "Scaling") -> "nn.Module":
+        return self.build_on(task.kind, self.ports(task, scaling))
+
+    def build_on(self, task: str, ports: "Ports") -> "nn.Module":
+        """For a disruption, a network that gives the logit of each member of the committee."""
+        from strikepoint.models.committee import Committee
+
+        if task != "disruption":
+            return self.network_for(task, ports)
+        if not self.architecture(task).one_a_member:
+            return self.network_for(task, replace(ports, targets=self.recipe.members))
+        return Committee(self.network_for(task, ports) for _ in range(self.recipe.members))
 
     def network_for(self, task: str, ports: "Ports") -> "nn.Module":
-        architecture = _architecture(self.name, task)
+        architecture = self.architecture(task)
         return architecture.network(ports, architecture.settings.model_validate(self.network))
 
 

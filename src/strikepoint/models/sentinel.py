@@ -76,6 +76,7 @@ class Sentinel(PastReader, CautiousNetwork):
         self.emphasis = constant([[weight] for weight in emphasis])
         self.gates = nn.Parameter(torch.ones(2, 1, inputs))
         features, hidden = len(emphasis) * inputs, settings.hidden or (128 if inputs <= _FEW_INPUTS else 64)
+        self.sizes_chosen = {"hidden": hidden}
         self.first = nn.Linear(features, hidden)
         self.first.weight.data *= 0.3
         self.layers = nn.ModuleList(nn.Linear(hidden, hidden) for _ in range(settings.layers))
@@ -93,6 +94,8 @@ class Sentinel(PastReader, CautiousNetwork):
         """How much the logit of the spread grows with each input's loss, beyond what was learnt."""
         self.coldest = nn.Buffer(-torch.ones(1))
         self.ridge = nn.Linear(inputs, targets).requires_grad_(False)
+        # In fine-tuning. Without bumps the network corrects its ridge, which must then stay the same.
+        self.never_inherited = ("zero", "unease", *["ridge"] * bool(is_profile))
 
     @torch.no_grad()
     def start_from(self, ridge: Linear, prior: Tensor, zero: Tensor) -> None:

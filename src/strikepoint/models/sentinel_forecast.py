@@ -84,10 +84,10 @@ class Forecaster(TrendReader, CautiousNetwork):
         latest, age = self.anchor(past.values[..., :1, :]), self.anchor.each_knot(past.age[..., self.anchor.columns])
         return View(from_row(features), from_row(latest), from_row(age))
 
-    def read(self, view: View, noise: float = 0) -> Estimate:
+    def read(self, view: View, noise: Tensor | None = None) -> Estimate:
         features = view.features * self.gates.repeat(self.trends.rows + 2)
-        if noise:
-            features = features + noise * torch.randn_like(features)
+        if noise is not None:
+            features = features + noise
         hidden = functional.silu(self.first(features))
         for layer in self.layers:
             hidden = hidden + functional.silu(layer(hidden))

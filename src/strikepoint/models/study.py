@@ -4,7 +4,7 @@ Each reads one window, with every signal averaged over its channels, and answers
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import PositiveInt
@@ -50,6 +50,7 @@ def study_architecture(
     settings: type[Settings],
     paper: Mapping[str, Any],
     small: Mapping[str, Any],
+    fitted_by: Literal["gradient", "trees"] = "gradient",
 ) -> Architecture:
     presets = {"paper": {**_RECIPE, **paper}, "small": {**_RECIPE, **paper, **small}}
-    return Architecture(network, settings, presets, window_seconds=STUDY_SECONDS)
+    return Architecture(network, settings, presets, STUDY_SECONDS, fitted_by, one_a_member=True)

@@ -62,4 +62,6 @@ class Trees(nn.Module):
         return torch.tensor(margins, device=windows.device).view(len(windows), 1, -1)
 
 
-XGBOOST = study_architecture(Trees, TreeSettings, paper={"learning_rate": 0.05, "folds": 5}, small={})
+XGBOOST = study_architecture(
+    Trees, TreeSettings, paper={"learning_rate": 0.05, "folds": 5}, small={}, fitted_by="trees"
+)

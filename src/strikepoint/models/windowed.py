@@ -33,6 +33,21 @@ class Windowed(CausalNetwork):
         """The steps `keep` of the network's output for any number of windows."""
         return torch.cat([self.network(part)[:, keep].clone() for part in torch.split(windows, self.windows_at_once)])
 
+    def end_to_end(self, inputs: Tensor) -> Tensor:
+        """One shot's inputs [time, channels] in adjoining windows, the last of which ends with the shot.
+
+        Each step is then known from its window's later inputs too, unless the network answers for the last step alone.
+        """
+        steps = torch.arange(len(inputs))
+        ends = steps[self.window - 1 :: self.window]
+        windows = self._windows(torch.cat([self.before_shot, inputs[None]], dim=1))[0]
+        if (last := self.network(windows[-1:])[0]).shape[0] < self.window:
+            return self.newest_at(inputs, steps)
+        parts = [
+            self.passes(windows[part]).flatten(0, 1) for part in torch.split(ends, self.windows_at_once) if len(part)
+        ]
+        return torch.cat([*parts, last[self.window - len(inputs) % self.window :]])
+
     def _windows(self, history: Tensor) -> Tensor:
         return history.unfold(1, self.window, 1).transpose(2, 3)
 

@@ -22,6 +22,12 @@ _TITLES = {
 _SHOT_PICTURES = {"reconstruct": profile_figures, "forecast": forecast_figures, "disruption": alarm_figures}
 
 
+def render(template: str, **parts: Any) -> str:
+    """`frame.html` takes a title, a description, tables and pictures, and `page.html` adds a model's provenance."""
+    pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
+    return pages.get_template(template).render(plotly=get_plotlyjs, counted=counted, **parts)
+
+
 def write_report(
     model: str | Path | Model, dataset: str | Path | Dataset, result: dict[str, Any], out: str | Path
 ) -> None:
@@ -31,8 +37,8 @@ def write_report(
         stress_figures.pictures(result) if kind == "stress" else _SHOT_PICTURES[kind].pictures(model, dataset, result)
     )
     description, tables = findings(result)
-    template = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template("page.html")
-    page = template.render(
+    page = render(
+        "page.html",
         title=_TITLES[kind].format(target=result["target"]),
         kind=kind,
         card=model.card,
@@ -40,8 +46,6 @@ def write_report(
         description=description,
         tables=tables,
         pictures=list(pictures),
-        plotly=get_plotlyjs(),
-        counted=counted,
     )
     with new_path(Path(out)) as path:
         path.write_text(page, encoding="utf-8")

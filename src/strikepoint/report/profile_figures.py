@@ -44,9 +44,14 @@ def shot_figure(shot: Comparison, target: Signal) -> go.Figure:
     channel = int(np.nansum(np.abs(shot.measured), axis=0).argmax())
     titles = ["Measured and predicted", "Error: predicted less measured"]
     if target.axis:
-        place = _places(target.axis)[channel]
-        where = f"{place} {target.axis.unit}" if isinstance(place, str) else f"{place:.4g} {target.axis.unit}"
-        titles = ["Measured", "Predicted", titles[1], escape(f"At {target.axis.name} = {where}", quote=False)]
+        place = axis_places(target.axis)[channel]
+        where = place if isinstance(place, str) else f"{place:.4g}"
+        titles = [
+            "Measured",
+            "Predicted",
+            titles[1],
+            f"At {label(target.axis.name)} = {where} {label(target.axis.unit)}",
+        ]
     figure = make_subplots(
         len(titles), 1, shared_xaxes=True, vertical_spacing=0.22 / len(titles), subplot_titles=titles
     )
@@ -67,16 +72,16 @@ def shot_figure(shot: Comparison, target: Signal) -> go.Figure:
     )
 
 
-def _places(axis: Axis) -> list[float] | list[str]:
+def axis_places(axis: Axis) -> list[float | str]:
     if axis.labels is None or len(set(axis.labels)) < axis.size:
         return [float(index) for index in range(axis.size)]
-    return list(axis.labels)  # type: ignore[return-value]
+    return [escape(place, quote=False) if isinstance(place, str) else place for place in axis.labels]
 
 
 def _add_maps(figure: go.Figure, shot: Comparison, target: Signal, axis: Axis) -> None:
     steps = steps_to_draw(shot.measured, MOST_MAP_CELLS // axis.size)
     measured, predicted = shot.measured[steps], shot.predicted.value[steps]
-    places = [escape(place, quote=False) if isinstance(place, str) else place for place in _places(axis)]
+    places = axis_places(axis)
     for row, values in enumerate([measured, predicted, predicted - measured], start=1):
         scale = "coloraxis2" if row == 3 else "coloraxis"
         hover = "%{x:.3f} s, %{y}: %{z:.3g}<extra></extra>"

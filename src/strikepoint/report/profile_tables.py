@@ -4,7 +4,7 @@ from typing import Any
 
 from strikepoint.report.tables import Table, counted, number, pretty_unit, with_unit
 
-_SCORE_HEADINGS = {"mse": "MSE", "mae": "MAE", "ssim": "SSIM", "lsd": "LSD", "lsd_hf": "LSD-HF"}
+SCORE_HEADINGS = {"mse": "MSE", "mae": "MAE", "ssim": "SSIM", "lsd": "LSD", "lsd_hf": "LSD-HF"}
 
 
 def describe(evaluation: dict[str, Any]) -> str:
@@ -23,7 +23,7 @@ def describe(evaluation: dict[str, Any]) -> str:
 
 def tables(evaluation: dict[str, Any]) -> list[Table]:
     method, unit = evaluation["method"], evaluation["unit"] or "unscaled"
-    columns = _SCORE_HEADINGS | {
+    columns = SCORE_HEADINGS | {
         "rmse_in_unit": with_unit("RMSE", unit),
         "mae_in_unit": with_unit("MAE", unit),
     }

@@ -10,6 +10,8 @@ class Table(NamedTuple):
     rows: list[list[str]]
     text_columns: int = 1
     """So many leading columns hold words; the rest hold numbers."""
+    bold: frozenset[tuple[int, int]] = frozenset()
+    """By row and column."""
 
 
 def counted(count: int, noun: str) -> str:

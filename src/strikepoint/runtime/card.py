@@ -29,6 +29,14 @@ class TrainingRecord(Settings):
     ridge_penalty: float | None
     fingerprints: dict[int, str]
     """Of each shot that was trained or validated on."""
+    started_from: str = ""
+    """For a model that was fine-tuned, the first one's folder and data."""
+    inherited: tuple[str, ...] = ()
+    """The fingerprints of the shots that the first one had seen."""
+
+    @property
+    def seen(self) -> set[str]:
+        return {*self.fingerprints.values(), *self.inherited}
 
 
 class Card(Settings):

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import xarray as xr
 
 from strikepoint.atomic import new_folder
 from strikepoint.errors import InputError, concerning, notices
-from strikepoint.models.registry import EXPORTABLE
+from strikepoint.models.registry import EXPORTABLE, FLOORS, NAMES
 from strikepoint.runtime.card import GRAPH, Card
 from strikepoint.runtime.prediction import as_dataset, report_inputs
 from strikepoint.runtime.predictor import Predictor, run_shot
@@ -17,11 +17,21 @@ from strikepoint.runtime.stream import Stream
 from strikepoint.shots.alignment import OWN_TIMES, align
 from strikepoint.shots.files import with_typed_names, write_shot
 from strikepoint.shots.signals import time_axis
+from strikepoint.tasks.task import Task
 
 if TYPE_CHECKING:
     from torch import nn
 
+    from strikepoint.models.causal import CausalNetwork
     from strikepoint.runtime.pipeline import Pipeline
+
+
+def on_clock_of(task: Task, shot: xr.Dataset) -> xr.Dataset:
+    """The shot as it is if it has an even clock at the task's rate, and aligned to one otherwise."""
+    aligned = align(with_typed_names(shot), task.rate, keep_even_clock=True)
+    if aligned.sizes["time"] != shot.sizes.get("time", aligned.sizes["time"]):
+        notices.warning("Aligned to the model's %g Hz. Slower signals than in training may pass for stuck.", task.rate)
+    return aligned
 
 
 class Model:
@@ -32,12 +42,21 @@ class Model:
     def __repr__(self) -> str:
         return f"<{self.card.design.name} model of {self.card.task.target.name} in {self.path}>"
 
+    def __reduce__(self) -> tuple[type["Model"], tuple[Path, Card]]:
+        """A worker loads the weights itself."""
+        return Model, (self.path, self.card)
+
     @cached_property
     def networks(self) -> "dict[str, nn.Module]":
         """The bare PyTorch network and its floors, by name."""
         from strikepoint.runtime.pipeline import load_networks
 
         return load_networks(self.card, self.path)
+
+    @cached_property
+    def floors(self) -> "dict[str, CausalNetwork]":
+        names = (name for name in FLOORS[self.card.task.kind] if name != self.card.design.name)
+        return {name: cast("CausalNetwork", self.networks[name].to(self.pipeline.device)) for name in names}
 
     @cached_property
     def pipeline(self) -> "Pipeline":
@@ -60,14 +79,6 @@ class Model:
         """A new stream with its own state. Replaying a shot through it gives what `predict` gives."""
         return Stream(self.card.task, self.predictor)
 
-    def on_own_clock(self, shot: xr.Dataset) -> xr.Dataset:
-        """The shot as it is if it has an even clock at the model's rate, and aligned to one otherwise."""
-        rate = self.card.task.rate
-        aligned = align(with_typed_names(shot), rate, keep_even_clock=True)
-        if aligned.sizes["time"] != shot.sizes.get("time", aligned.sizes["time"]):
-            notices.warning("Aligned to the model's %g Hz. Slower signals than in training may pass for stuck.", rate)
-        return aligned
-
     def predict(self, shot: xr.Dataset) -> xr.Dataset:
         """The target with its band and status at each time of `shot`, from the inputs up to that time.
 
@@ -76,7 +87,7 @@ class Model:
         if not isinstance(shot, xr.Dataset):
             raise InputError(f"predict takes an xarray.Dataset, not a {type(shot).__name__}.")
         task = self.card.task
-        shot = self.on_own_clock(shot)
+        shot = on_clock_of(task, shot)
         readings = task.inputs_of(shot)
         output = run_shot(self.predictor, readings)
         report_inputs(self.card, shot, readings, output.health)
@@ -109,9 +120,11 @@ def load(path: str | Path, *, refresh: int | None = None) -> Model:
     if refresh is not None:
         if refresh < 1:
             raise InputError(f"refresh is a number of steps, so it cannot be {refresh}. Give 1 or more.")
-        recipe = card.design.recipe.model_copy(update={"refresh": refresh})
-        card = card.model_copy(update={"design": card.design.model_copy(update={"recipe": recipe})})
+        card = card.model_copy(update={"design": card.design.with_recipe(refresh=refresh)})
     model = Model(Path(path).absolute(), card)
+    if card.design.name not in NAMES:
+        with concerning(path):
+            card.design.architecture(card.task.kind)
     model.predictor  # noqa: B018 (a damaged folder fails here, not in the middle of a shot)
     return model
 

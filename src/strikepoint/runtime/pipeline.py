@@ -1,6 +1,7 @@
 """A whole model in PyTorch: readings in physical units in, values with a band and a status out."""
 
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import torch
@@ -23,7 +24,8 @@ from strikepoint.tasks.task import Array
 
 def save_networks(networks: dict[str, nn.Module], folder: Path) -> None:
     weights = nn.ModuleDict(networks).state_dict()
-    save_file({name: tensor.cpu().contiguous() for name, tensor in weights.items()}, folder / WEIGHTS)
+    # Copies, since safetensors refuses the tied weights that a user's module may have.
+    save_file({name: tensor.cpu().contiguous().clone() for name, tensor in weights.items()}, folder / WEIGHTS)
 
 
 def load_networks(card: Card, folder: Path) -> dict[str, nn.Module]:
@@ -33,7 +35,9 @@ def load_networks(card: Card, folder: Path) -> dict[str, nn.Module]:
         networks = {design.name: design.build(card.task, card.scaling) for design in (card.design, *floors)}
     try:
         nn.ModuleDict(networks).eval().requires_grad_(False).load_state_dict(load_file(folder / WEIGHTS))
-    except (OSError, RuntimeError, ValueError, SafetensorError) as error:
+    except InputError as error:
+        raise InputError(f"{folder}: {error}") from error
+    except (OSError, RuntimeError, ValueError, SafetensorError, BadZipFile) as error:
         raise InputError(
             f"{folder / WEIGHTS} is missing, damaged or another model's. Restore it from a copy or train again."
         ) from error

@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -80,6 +81,10 @@ class Dataset:
         self.records = {record.shot: record for record in manifest.shots}
         self._lacking = manifest.lacking
 
+    def __getstate__(self) -> dict[str, object]:
+        """A worker has a working folder of its own."""
+        return {**vars(self), "path": self.path.absolute()}
+
     @property
     def shots(self) -> list[int]:
         return list(self.records)
@@ -114,53 +119,80 @@ def open_dataset(dataset: str | Path | Dataset) -> Dataset:
     return dataset if isinstance(dataset, Dataset) else Dataset(dataset)
 
 
+class Staged(NamedTuple):
+    """A shot that lies in a new dataset's folder, still in its own units."""
+
+    record: ShotRecord
+    signals: list[Signal]
+    having: set[str]
+    source: str
+
+
 def write_dataset(shots: Iterable[xr.Dataset], out: str | Path, rate: float) -> Dataset:
     """Store aligned shots, each with a `shot` attribute, as a new dataset. Nothing is left if one fails."""
-    signals: dict[str, Signal] = {}
-    records: dict[int, ShotRecord] = {}
-    having: dict[str, set[int]] = defaultdict(set)
     with new_folder(Path(out)) as folder:
-        for given in shots:
-            with concerning(given.encoding.get("source", f"shot {given.attrs['shot']}")):
-                shot = _in_dataset_units(given, signals)
-                record = ShotRecord.of(shot)
-                if record.shot in records:
-                    raise InputError(f"shot {record.shot} comes twice. Give each shot its own number.")
-                write_shot(shot, folder / f"{record.shot}.nc")
-            records[record.shot] = record
-            for name in map(str, shot.data_vars):
-                if not np.isnan(shot.variables[name].to_numpy()).all():
-                    having[name].add(record.shot)
-        if not records:
-            raise InputError(f"there is no shot to write to {out}. Give at least one.")
-        manifest = Manifest(
-            rate=rate,
-            signals=list(signals.values()),
-            shots=[records[number] for number in sorted(records)],
-            lacking={name: lacking for name in signals if (lacking := sorted(records.keys() - having[name]))},
-        )
-        (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+        complete((stage(shot, folder) for shot in shots), folder, rate)
     return Dataset(out)
 
 
-def _in_dataset_units(shot: xr.Dataset, signals: dict[str, Signal]) -> xr.Dataset:
-    """Convert each signal to the unit that it first came in, and add new ones to `signals`."""
+def stage(shot: xr.Dataset, folder: Path) -> Staged:
+    """It needs to know no other shot, so any process can do it."""
+    source = shot.encoding.get("source", f"shot {shot.attrs['shot']}")
+    with concerning(source):
+        signals = [Signal.of(shot, str(name)) for name in shot.data_vars]
+        having = {signal.name for signal in signals if not np.isnan(shot.variables[signal.name].to_numpy()).all()}
+        return Staged(_write_as(shot, signals, signals, folder), signals, having, source)
+
+
+def complete(shots: Iterable[Staged], folder: Path, rate: float) -> None:
+    """Give each signal the unit that it first came in, and write the manifest."""
+    signals: dict[str, Signal] = {}
+    records: dict[int, ShotRecord] = {}
+    having: dict[str, set[int]] = defaultdict(set)
+    for record, given, names, source in shots:
+        with concerning(source):
+            if record.shot in records:
+                raise InputError(f"shot {record.shot} comes twice. Give each shot its own number.")
+            known = [_as_first_met(signal, signals) for signal in given]
+            if list(map(_attributes, known)) != list(map(_attributes, given)):
+                record = _write_as(read_shot(folder / f"{record.shot}.nc"), given, known, folder)
+        records[record.shot] = record
+        for name in names:
+            having[name].add(record.shot)
+    if not records:
+        raise InputError("there is no shot to write. Give at least one.")
+    manifest = Manifest(
+        rate=rate,
+        signals=list(signals.values()),
+        shots=[records[number] for number in sorted(records)],
+        lacking={name: lacking for name in signals if (lacking := sorted(records.keys() - having[name]))},
+    )
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+
+
+def _as_first_met(given: Signal, signals: dict[str, Signal]) -> Signal:
+    """A new signal is added to `signals`."""
+    known = signals.setdefault(given.name, given)
+    if bool(known.unit) != bool(given.unit):
+        unit = known.unit or given.unit
+        notices.warning("Some shots state no unit for %s, and are taken to be in %s.", given.name, unit)
+        known = signals[given.name] = known.model_copy(update={"unit": unit})
+    return known
+
+
+def _attributes(signal: Signal) -> dict[str, str]:
+    return {
+        key: value for key, value in {"units": signal.unit, "group": signal.group, "role": signal.role}.items() if value
+    }
+
+
+def _write_as(shot: xr.Dataset, given: list[Signal], wanted: list[Signal], folder: Path) -> ShotRecord:
     shot = shot.copy()
-    for name in map(str, list(shot.data_vars)):
-        given = Signal.of(shot, name)
-        known = signals.setdefault(name, given)
-        if bool(known.unit) != bool(given.unit):
-            notices.warning(
-                "Some shots state no unit for %s, and are taken to be in %s.", name, known.unit or given.unit
-            )
-        if not known.unit and given.unit:
-            known = signals[name] = known.model_copy(update={"unit": given.unit})
-        variable = shot.variables[name]
-        with concerning(f"signal '{name}'"):
-            variable.values = convert(variable.to_numpy(), given.unit, known.unit)
-        variable.attrs = {
-            **variable.attrs,
-            **{key: value for key, value in {"units": known.unit, "group": known.group}.items() if value},
-            "role": known.role,
-        }
-    return shot
+    for own, known in zip(given, wanted, strict=True):
+        variable = shot.variables[own.name]
+        with concerning(f"signal '{own.name}'"):
+            variable.values = convert(variable.to_numpy(), own.unit, known.unit)
+        variable.attrs = {**variable.attrs, **_attributes(known)}
+    record = ShotRecord.of(shot)
+    write_shot(shot, folder / f"{record.shot}.nc")
+    return record

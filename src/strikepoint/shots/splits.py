@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from strikepoint.errors import InputError
 from strikepoint.settings import Settings
@@ -14,6 +15,10 @@ class Split(Settings):
     train: tuple[int, ...]
     validation: tuple[int, ...]
     test: tuple[int, ...]
+
+
+def shuffled(shots: Sequence[int], seed: int) -> NDArray[np.int64]:
+    return np.random.default_rng(seed).permutation(sorted(shots))
 
 
 def split_shots(
@@ -42,7 +47,7 @@ def split_shots(
     counts = least.copy()
     for _ in range(len(shots) - least.sum()):
         counts[np.argmax(np.where(least, exact - counts, -np.inf))] += 1
-    order = np.random.default_rng(seed).permutation(sorted(shots))
+    order = shuffled(shots, seed)
     places = np.empty(len(order))
     for kind in (is_rare := np.isin(order, list(rare)), ~is_rare):
         places[kind] = (np.arange(kind.sum()) + 0.5) / max(1, kind.sum())

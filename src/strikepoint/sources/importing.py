@@ -1,27 +1,33 @@
 """From sources to aligned shots, and on to a dataset."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import xarray as xr
 
-from strikepoint.atomic import require_unused
-from strikepoint.errors import InputError, concerning, listing, notices
+from strikepoint.atomic import new_folder, require_unused
+from strikepoint.cluster import Cluster, Workers
 from strikepoint.progress import track
-from strikepoint.shots.alignment import DEFAULT_RATE, align, require_possible_rate
-from strikepoint.shots.dataset import Dataset, write_dataset
-from strikepoint.shots.files import read_shot
-from strikepoint.sources.discovery import find_files, is_dataset_file
-from strikepoint.sources.events import Events
-from strikepoint.sources.formats import read_file
-from strikepoint.sources.joining import joined
-from strikepoint.sources.long_format import widened
-from strikepoint.sources.names import Wanted, everything, is_shot_name
-from strikepoint.sources.numbering import Selection, cut_out, number_in_name, stated_shots
-from strikepoint.sources.quench_labels import with_derived_endings
-from strikepoint.sources.signal_file import SignalFile
+from strikepoint.shots.alignment import DEFAULT_RATE
+from strikepoint.shots.dataset import Dataset, Staged, complete, stage
+from strikepoint.sources.quench_labels import Derivation, derive_ending, report_endings
+from strikepoint.sources.reading import Bundle, Reading, Sources, bundles
 
-Sources = str | Path | Sequence[str | Path]
+Item = TypeVar("Item")
+
+# Either takes about as long to import as workers take to start, several times over.
+_HEAVY_BYTES, _HEAVY_FILES = 500_000_000, 300
+
+
+def _tracked(items: Sequence[Item], description: str, shown: bool = True) -> Iterable[Item]:
+    return track(items, description) if shown and len(items) > 1 else items
+
+
+def _bundles(reading: Reading, workers: Workers, shown: bool) -> list[Bundle]:
+    looks = _tracked(workers.map(reading.numbers_in, reading.files), "Finding shots", shown)
+    return bundles({path: look() for path, look in zip(reading.files, looks, strict=True)})
 
 
 def read_shots(
@@ -36,7 +42,17 @@ def read_shots(
 
     Each has its number in `attrs["shot"]` and its file in `encoding["source"]`.
     """
-    return _Reading(sources, rate, signals, events).shots(show_progress)
+    return _each_shot(Reading(sources, rate, signals, events), show_progress)
+
+
+def _each_shot(reading: Reading, shown: bool) -> Iterator[xr.Dataset]:
+    numbers = []
+    for bundle in _tracked(_bundles(reading, Workers(), shown), "Reading shots", shown):
+        for shot in reading.shots(bundle):
+            reading.compare_spellings(shot.data_vars)
+            numbers.append(shot.attrs["shot"])
+            yield shot
+    reading.report(numbers)
 
 
 def import_shots(
@@ -46,101 +62,49 @@ def import_shots(
     rate: float = DEFAULT_RATE,
     signals: str | Path | None = None,
     events: str | Path | None = None,
+    workers: int | None = 1,
+    scheduler: str | None = None,
 ) -> Dataset:
     """Write the shots that `read_shots` gives as the new dataset `out`, whole or not at all.
 
     Without `events`, endings that are unknown are derived from the plasma current where it shows them clearly.
+    The files are shared out among so many `workers` on this machine, or those of a Dask `scheduler`.
     """
     require_unused(Path(out))
-    shots = _Reading(sources, rate, signals, events).shots(show_progress=True)
-    return write_dataset(shots if events else with_derived_endings(shots), out, rate)
+    cluster, reading = Cluster(workers, scheduler), Reading(sources, rate, signals, events, anywhere=bool(scheduler))
+    files = reading.files
+    heavy = len(files) >= _HEAVY_FILES or sum(path.stat().st_size for path in files) >= _HEAVY_BYTES
+    with new_folder(Path(out)) as folder, cluster.opened(len(files), heavy) as team:
+        complete(_staged(reading, folder, team), folder, rate)
+    return Dataset(out)
 
 
-class _Reading:
-    def __init__(self, sources: Sources, rate: float, signals: str | Path | None, events: str | Path | None) -> None:
-        require_possible_rate(rate)
-        self.rate = rate
-        self.spellings: dict[str, set[str]] = {}
-        self.signals = SignalFile(signals)
-        self.events = Events.read(Path(events)) if events else None
-        given = [sources] if isinstance(sources, str | Path) else sources
-        self.files = find_files(given, self.events.path if self.events else None, self.signals)
+class _Delivery(NamedTuple):
+    shots: list[Staged]
+    derivations: list[Derivation]
+    matched: set[str]
+    """The entries of the signals file that have been of use."""
 
-    def shots(self, show_progress: bool) -> Iterator[xr.Dataset]:
-        def files(description: str) -> Iterable[Path]:
-            return track(self.files, description) if show_progress and len(self.files) > 1 else self.files
 
-        # A first look at the shot numbers alone tells which files join, so that only those share memory.
-        holders: dict[int, list[Path]] = {}
-        contents: dict[Path, list[int]] = {}
-        opened: dict[Path, tuple[xr.Dataset, dict[int, Selection]]] = {}
-        for path in files("Finding shots"):
-            if len(self.files) == 1:
-                opened[path] = self._open(path, everything)
-            contents[path] = list((opened.get(path) or self._open(path, self._numbers_shots))[1])
-            for number in contents[path]:
-                holders.setdefault(number, []).append(path)
+def _stage(reading: Reading, folder: Path, bundle: Bundle) -> _Delivery:
+    delivery = _Delivery([], [], reading.signals.matched)
+    for shot in reading.shots(bundle):
+        if not reading.events and (derivation := derive_ending(shot)):
+            delivery.derivations.append(derivation)
+        delivery.shots.append(stage(shot, folder))
+    return delivery
 
-        for path in files("Reading shots"):
-            for number in [number for number in contents[path] if holders[number][0] == path]:
-                parts = {}
-                for holder in holders[number]:
-                    raw, selections = opened[holder] = opened.get(holder) or self._open(holder, everything)
-                    with concerning(holder):
-                        parts[holder] = self._part(holder, raw, selections.pop(number))
-                    if not selections:
-                        del opened[holder]
-                yield self._aligned(parts, number, several=len(contents[path]) > 1)
-        self.signals.report_unmatched()
-        if self.events:
-            self.events.report_unlisted(list(holders))
 
-    def _numbers_shots(self, name: str) -> bool:
-        return is_shot_name(self.signals.new_name(name))
-
-    def _open(self, path: Path, wanted: Wanted) -> tuple[xr.Dataset, dict[int, Selection]]:
-        """A file's variables under their new names, and where each of its shots lies in them."""
-        if is_dataset_file(path):
-            with concerning(path):
-                raw = read_shot(path) if wanted is everything else xr.Dataset()
-                return self.signals.apply(raw), {int(path.stem): {}}
-        raw = read_file(path, wanted)
-        with concerning(path):
-            raw = self.signals.apply(raw)
-            return raw, stated_shots(raw) or {self._number_from_name(path): {}}
-
-    def _number_from_name(self, path: Path) -> int:
-        if (number := number_in_name(path)) is not None:
-            return number
-        if len(self.files) > 1:
-            raise InputError("it has no shot number. End its name with the number, or add a shot column.")
-        notices.warning("%s has no shot number in it or in its name, and is taken as shot 0.", path)
-        return 0
-
-    def _part(self, path: Path, raw: xr.Dataset, selection: Selection) -> xr.Dataset:
-        if is_dataset_file(path):
-            return raw
-        part = cut_out(raw, selection)
-        # The signals of a long table have names to match only once it is widened.
-        return part if (wide := widened(part)) is part else self.signals.apply(wide)
-
-    def _aligned(self, parts: dict[Path, xr.Dataset], number: int, several: bool) -> xr.Dataset:
-        raw, source = joined(parts, number), listing(parts)
-        with concerning(f"{source}, shot {number}" if several else source):
-            shot = align(raw, self.rate, keep_even_clock=all(map(is_dataset_file, parts)))
-        shot.attrs["shot"] = number
-        shot.encoding["source"] = source
-        if self.events:
-            self.events.label(shot)
-        self._compare_spellings(set(map(str, shot.data_vars)))
-        return shot
-
-    def _compare_spellings(self, names: set[str]) -> None:
-        for name in names:
-            earlier = self.spellings.setdefault(name.lower(), set())
-            if name not in earlier and earlier - names:
-                notices.warning(
-                    "%s are kept as different signals. If they are one, give them one name with --signals.",
-                    " and ".join(sorted(earlier | {name})),
-                )
-            earlier.add(name)
+def _staged(reading: Reading, folder: Path, workers: Workers) -> Iterator[Staged]:
+    numbers, derivations = [], []
+    deliveries = workers.map(partial(_stage, reading, folder), _bundles(reading, workers, shown=True))
+    for deliver in _tracked(deliveries, "Reading shots"):
+        delivery = deliver()
+        derivations += delivery.derivations
+        reading.signals.matched |= delivery.matched
+        for shot in delivery.shots:
+            reading.compare_spellings(signal.name for signal in shot.signals)
+            numbers.append(shot.record.shot)
+            yield shot
+    reading.report(numbers)
+    report_endings(derivations)

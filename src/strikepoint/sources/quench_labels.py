@@ -1,7 +1,7 @@
 """How shots ended, from their plasma current, for an import that has no --events table."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import xarray as xr
 
@@ -11,24 +11,28 @@ from strikepoint.shots.current import plasma_current
 from strikepoint.shots.signals import Signal, held_steps
 
 
-def with_derived_endings(shots: Iterable[xr.Dataset]) -> Iterator[xr.Dataset]:
-    """Set how each shot ended, unless it says so itself or its current leaves a doubt."""
-    verdicts: Counter[str] = Counter()
-    currents: set[str] = set()
-    for shot in shots:
-        if "disruption_time" not in shot.attrs and not shot.attrs.get("disruption_source"):
-            ending = ShotEnding("undetermined")
-            if current := _current_of(shot):
-                currents.add(current.name)
-                ending = _ending_of(shot, current.name)
-            verdicts[ending.verdict] += 1
-            if ending.verdict != "undetermined":
-                shot.attrs.update(disruption_time=ending.time, disruption_source="current quench")
-        yield shot
+class Derivation(NamedTuple):
+    verdict: str
+    current: str | None
+
+
+def derive_ending(shot: xr.Dataset) -> Derivation | None:
+    """Set how the shot ended, unless it says so itself or its current leaves a doubt."""
+    if "disruption_time" in shot.attrs or shot.attrs.get("disruption_source"):
+        return None
+    current = _current_of(shot)
+    ending = _ending_of(shot, current.name) if current else ShotEnding("undetermined")
+    if ending.verdict != "undetermined":
+        shot.attrs.update(disruption_time=ending.time, disruption_source="current quench")
+    return Derivation(ending.verdict, current.name if current else None)
+
+
+def report_endings(derivations: list[Derivation]) -> None:
+    verdicts = Counter(verdict for verdict, _ in derivations)
     if verdicts["disrupted"] or verdicts["healthy"]:
         notices.warning(
             "Endings derived from the current quench in %s: %s. Give --events to use your own labels.",
-            listing(sorted(currents)),
+            listing(sorted({current for _, current in derivations if current})),
             ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items())),
         )
 

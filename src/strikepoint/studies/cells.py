@@ -68,6 +68,10 @@ class Cell(NamedTuple):
     removes: bool = True
     """It leaves gaps, for an imputer to fill."""
 
+    @property
+    def name(self) -> str:
+        return f"{self.scenario}: {self.case}"
+
 
 def _squeezed(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())

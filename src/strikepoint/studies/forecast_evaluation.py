@@ -13,7 +13,6 @@ from strikepoint.metrics.alarms import Course, alarm_scores
 from strikepoint.metrics.current_drop import CURRENT_DROP, STUDY_DROPS
 from strikepoint.metrics.nrmse import Floats, Nrmse, squared_errors
 from strikepoint.metrics.resampling import interval, plain, shot_counts
-from strikepoint.models.causal import CausalNetwork
 from strikepoint.progress import track
 from strikepoint.runtime.model import Model
 from strikepoint.runtime.prediction import report_inputs
@@ -68,11 +67,6 @@ def _rmse(squares: Floats, counts: Floats) -> NDArray[np.float64]:
 class _Scoring:
     def __init__(self, model: Model, task: Forecast, stride: int) -> None:
         self.model, self.task, self.stride, self.name = model, task, stride, model.card.design.name
-        self.floors: dict[str, CausalNetwork] = {
-            name: network.to(model.pipeline.device)
-            for name, network in model.networks.items()
-            if name != self.name and isinstance(network, CausalNetwork)
-        }
         self.tallies: dict[str, _Tally] = defaultdict(_Tally)
         self.nrmse, self.band, self.band_at_horizon = Nrmse(), Coverage(np.inf), Coverage(np.inf)
 
@@ -85,7 +79,7 @@ class _Scoring:
         task, pipeline = self.task, self.model.pipeline
         inputs = pipeline.sensors.whole_shot(torch.from_numpy(readings).to(pipeline.device))
         ends = torch.from_numpy(asked.ends)
-        levels = {name: floor.over_shot(inputs)[0] for name, floor in self.floors.items()}
+        levels = {name: floor.over_shot(inputs)[0] for name, floor in self.model.floors.items()}
         answers = asked.answers(self._values(pipeline.network.newest_at(inputs, ends)))
         self.nrmse.add_shot(asked.truth, asked.quench)
         for name in (self.name, *levels):

@@ -7,26 +7,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from strikepoint.errors import InputError
 from strikepoint.metrics import similarity, spectra
-from strikepoint.models.windowed import Windowed
 from strikepoint.progress import track
 from strikepoint.runtime.model import Model
 from strikepoint.runtime.prediction import report_inputs
 from strikepoint.runtime.predictor import run_shot
 from strikepoint.shots.dataset import Dataset
 from strikepoint.studies.coverage import HIGH_ABOVE, Coverage
-from strikepoint.studies.scoring import DATA_RANGE, Protocol, ShotTallies, Tally, score_shot
+from strikepoint.studies.scoring import DATA_RANGE, Protocol, ShotTallies, Tally, both_views, score_shot
 from strikepoint.studies.unseen import heading, read_labelled, require_scored
 
 
 def evaluate_reconstruction(model: Model, dataset: Dataset, shots: list[int], like: Model) -> dict[str, Any]:
     card = model.card
     pipeline, device = model.pipeline, model.pipeline.device
-    floors = {name: network.to(device) for name, network in model.networks.items() if name != card.design.name}
+    floors = model.floors
     protocol = Protocol.of(like.pipeline.network)
-    if isinstance(pipeline.network, Windowed) and protocol.window != pipeline.network.window:
-        raise InputError(f"{model.path} can only be scored on its own windows. Score the other model like it.")
     tallies: dict[str, dict[int, ShotTallies]] = defaultdict(dict)
     coverage = Coverage(card.scaling.target_mean + HIGH_ABOVE * card.scaling.target_deviation)
     for number in track(shots, "Scoring shots"):
@@ -39,9 +35,10 @@ def evaluate_reconstruction(model: Model, dataset: Dataset, shots: list[int], li
         coverage.add(output, measured)
         inputs = pipeline.sensors.whole_shot(torch.from_numpy(readings).to(device))
         live = card.scaling.standardise_target(output.value)
-        tallies[card.design.name][number] = score_shot(pipeline.network, inputs, live, labels, protocol)
-        for name, floor in floors.items():
-            tallies[name][number] = score_shot(floor, inputs, floor(inputs[None])[0].cpu().numpy(), labels, protocol)
+        steps = protocol.newest_steps(labels)
+        views = {name: both_views(floor, inputs, steps) for name, floor in floors.items()}
+        for name, view in {card.design.name: both_views(pipeline.network, inputs, steps, live), **views}.items():
+            tallies[name][number] = score_shot(*view, labels, protocol)
     scored = list(tallies[card.design.name])
     require_scored(model, dataset, shots, scored)
 

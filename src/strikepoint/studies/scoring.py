@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
-from strikepoint.metrics.maps import Map, mean_where_defined
+from strikepoint.metrics.maps import Map
 from strikepoint.metrics.profiles import SCORES, window_scores
 from strikepoint.models.causal import CausalNetwork
 from strikepoint.models.windowed import Windowed
@@ -50,9 +50,13 @@ class Tally(NamedTuple):
     def joined(cls, tallies: list["Tally"]) -> "Tally":
         return cls(*(np.concatenate(field) for field in zip(*tallies, strict=True)))
 
+    def sums(self) -> dict[str, tuple[float, float]]:
+        """Each score's weighted total, and the weight of the rows in which it is defined."""
+        totals, weights = self.weights @ np.nan_to_num(self.rows), self.weights @ ~np.isnan(self.rows)
+        return dict(zip(SCORES, zip(totals.tolist(), weights.tolist(), strict=True), strict=True))
+
     def means(self) -> dict[str, float]:
-        columns = zip(SCORES, self.rows.T, strict=True)
-        return {name: mean_where_defined(column, self.weights) for name, column in columns}
+        return {name: total / weight if weight else np.nan for name, (total, weight) in self.sums().items()}
 
 
 class ShotTallies(NamedTuple):
@@ -61,15 +65,26 @@ class ShotTallies(NamedTuple):
 
 
 @torch.inference_mode()
-def score_shot(network: nn.Module, inputs: Tensor, live: Array, labels: Array, protocol: Protocol) -> ShotTallies:
-    """All standardised, as [time, channels]. `live` is the network's causal output for these inputs."""
-    steps = protocol.newest_steps(labels)
-    whole, newest = protocol.windows(live), live[steps]
-    if isinstance(network, Windowed):
-        windows = torch.from_numpy(protocol.windows(inputs.cpu().numpy())).to(inputs.device)
-        whole = network.passes(windows).cpu().numpy()
-        if (held := steps % network.refresh > 0).any():
-            newest[held] = network.newest_at(inputs, torch.from_numpy(steps[held])).cpu().numpy()
+def both_views(
+    network: CausalNetwork, inputs: Tensor, steps: NDArray[np.intp], live: Array | None = None
+) -> tuple[Array, Array]:
+    """A shot as the network's whole windows give it, and its newest step at `steps`.
+
+    `live` is its causal output for these inputs, where that is at hand.
+    """
+    if not isinstance(network, Windowed):
+        live = network.over_shot(inputs)[0].cpu().numpy() if live is None else live
+        return live, live[steps]
+    whole = network.end_to_end(inputs).cpu().numpy()
+    newest = (whole if live is None else live)[steps]
+    if (unknown := (steps % network.refresh > 0) | (live is None)).any():
+        newest[unknown] = network.newest_at(inputs, torch.from_numpy(steps[unknown])).cpu().numpy()
+    return whole, newest
+
+
+def score_shot(series: Array, newest: Array, labels: Array, protocol: Protocol) -> ShotTallies:
+    """All standardised, as [time, channels]: `both_views` at the protocol's newest steps, and the labels."""
+    steps, whole = protocol.newest_steps(labels), protocol.windows(series)
     truth, shares = protocol.windows(labels), np.ones(len(whole))
     if rest := len(labels) % protocol.window:
         # The last window ends with the shot, and its steps that the one before has scored do not count again.

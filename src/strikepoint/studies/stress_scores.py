@@ -1,21 +1,23 @@
 """One model through all of the trials, and the scores of that."""
 
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from strikepoint.conditioning.learned import AlarmRule
 from strikepoint.metrics.alarms import Course, alarm_scores
 from strikepoint.metrics.nrmse import Floats, Nrmse, squared_errors
 from strikepoint.metrics.resampling import CONFIDENCE, RESAMPLES, interval, plain
-from strikepoint.progress import track
 from strikepoint.runtime.model import Model
-from strikepoint.shots.dataset import Dataset
+from strikepoint.shots.dataset import Dataset, ShotRecord
 from strikepoint.studies.cells import Cell
 from strikepoint.studies.questions import Questions
-from strikepoint.studies.trials import IMPUTERS, NO_IMPUTER, Trials, imputers_of
-from strikepoint.studies.unseen import alarm_terms, heading, read_labelled, require_scored
+from strikepoint.studies.trials import IMPUTERS, NO_IMPUTER, Trials
+from strikepoint.studies.unseen import alarm_terms, heading, read_labelled
 from strikepoint.tasks.disruption import Lookahead
+from strikepoint.tasks.task import Array
 
 
 def _harm(scores: dict[str, Any]) -> tuple[float, ...]:
@@ -24,35 +26,53 @@ def _harm(scores: dict[str, Any]) -> tuple[float, ...]:
     return alarms["disruptive"] - alarms["true"] + alarms["false"], -(alarms["auc"] or 0)
 
 
-class StressScores:
-    def __init__(self, model: Model, dataset: Dataset, trials: Trials, shots: list[int], windows: int) -> None:
-        self.model, self.dataset, self.trials, self.windows = model, dataset, trials, windows
-        task, alarms, number = model.card.task, model.card.alarms, count(1)
-        self.runs = {cell[1:3]: {imputer: next(number) for imputer in imputers_of(cell)} for cell in trials.cells}
-        self.errors: list[list[Floats]] = [[] for _ in range(next(number))]
-        self.courses: list[list[Course]] = [[] for _ in self.errors]
-        self.rule = next(iter(alarms.rules.values())) if alarms else None
-        self.nrmse, self.removed = Nrmse(), np.zeros((len(trials.cells), 2))
-        self.scored: list[int] = []
-        for shot_number in track(shots, f"Stressing {model.card.design.name}"):
-            shot, (readings, measured) = read_labelled(model, dataset, shot_number)
-            if len((asked := Questions.of(task, shot, measured, trials.length, windows)).ends):
-                self._add(shot_number, readings, asked)
-        require_scored(model, dataset, shots, self.scored)
-        self.nrmse.close()
-        counts = dict(zip(self.runs, self.removed, strict=True))
-        self.shares = {key: float(gone / present) if present else None for key, (present, gone) in counts.items()}
+class ShotTrial(NamedTuple):
+    """One model on one shot. The lists have an entry for each run of `Trials.answers`."""
 
-    def _add(self, shot: int, readings: Floats, asked: Questions) -> None:
-        answers, removed = self.trials.answers(shot, readings, asked)
-        self.scored.append(shot)
-        self.removed += removed
-        self.nrmse.add_shot(asked.truth, asked.quench)
-        record = self.dataset.records[shot]
-        for given, errors, courses in zip(answers, self.errors, self.courses, strict=True):
-            errors.append(squared_errors(given, asked.truth, asked.quench))
-            if self.rule and record.ending_known:
-                courses.append(asked.course(given, self.rule, record))
+    truth: Array
+    quench: NDArray[np.bool_]
+    errors: list[Floats]
+    courses: list[Course]
+    """Empty without an alarm or a known ending."""
+    removed: Floats
+
+    @classmethod
+    def of(cls, asked: Questions, answers: Array, removed: Floats, rule: AlarmRule | None, record: ShotRecord) -> Self:
+        errors = [squared_errors(given, asked.truth, asked.quench) for given in answers]
+        courses = [asked.course(given, rule, record) for given in answers] if rule and record.ending_known else []
+        return cls(asked.truth, asked.quench, errors, courses, removed)
+
+
+def alarm_rule(model: Model) -> AlarmRule | None:
+    """A disruption model's own, or the study's on a forecast of the current."""
+    return next(iter(model.card.alarms.rules.values())) if model.card.alarms else None
+
+
+def try_shot(model: Model, dataset: Dataset, trials: Trials, windows: int, number: int) -> ShotTrial | None:
+    shot, (readings, measured) = read_labelled(model, dataset, number)
+    if not len((asked := Questions.of(model.card.task, shot, measured, trials.length, windows)).ends):
+        return None
+    answers, removed = trials.answers(model.pipeline, number, readings, asked)
+    return ShotTrial.of(asked, answers, removed, alarm_rule(model), dataset.records[number])
+
+
+class StressScores:
+    def __init__(
+        self, model: Model, dataset: Dataset, trials: Trials, windows: int, shots: dict[int, ShotTrial]
+    ) -> None:
+        self.model, self.dataset, self.trials, self.windows = model, dataset, trials, windows
+        self.scored, self.rule, self.nrmse, number = list(shots), alarm_rule(model), Nrmse(), count(1)
+        self.runs = {
+            cell[1:3]: {imputer: next(number) for imputer in trials.imputers_of(cell)} for cell in trials.cells
+        }
+        self.errors = [[shot.errors[run] for shot in shots.values()] for run in range(next(number))]
+        warned = [shot.courses for shot in shots.values() if shot.courses]
+        self.courses = [[courses[run] for courses in warned] for run in range(len(self.errors))]
+        for shot in shots.values():
+            self.nrmse.add_shot(shot.truth, shot.quench)
+        self.nrmse.close()
+        counts = zip(self.runs, np.sum([shot.removed for shot in shots.values()], axis=0), strict=True)
+        self.shares = {key: float(gone / present) if present else None for key, (present, gone) in counts}
 
     def _resampled(self, run: int) -> Floats:
         return self.nrmse.resampled(self.errors[run])[:, 0]

@@ -32,14 +32,13 @@ IMPUTERS: dict[str, Callable[[Array, Mask, Array, Array], Array]] = {
 }
 
 
-def imputers_of(cell: Cell) -> list[str]:
-    return list(IMPUTERS) if cell.removes and cell.part != "ranking" else [NO_IMPUTER]
+def _leaves_gaps(cell: Cell) -> bool:
+    return cell.removes and cell.part != "ranking"
 
 
 class Trials(NamedTuple):
-    """What is the same for every shot."""
+    """What is the same for every model and shot."""
 
-    pipeline: Pipeline
     sizes: Array
     """The channels' means and deviations by which faults are sized."""
     cells: Sequence[Cell]
@@ -47,16 +46,21 @@ class Trials(NamedTuple):
     length: int
     patterns: Mask
     seed: int
+    imputed: bool = True
+    """Gaps are also filled by each imputer in turn."""
+
+    def imputers_of(self, cell: Cell) -> list[str]:
+        return list(IMPUTERS) if self.imputed and _leaves_gaps(cell) else [NO_IMPUTER]
 
     @torch.inference_mode()
-    def answers(self, shot: int, readings: Array, asked: Questions) -> tuple[Array, np.ndarray]:
+    def answers(self, pipeline: Pipeline, shot: int, readings: Array, asked: Questions) -> tuple[Array, np.ndarray]:
         """[runs, windows, values], clean and then for each cell with each of its imputers.
 
         Beside them come, for each cell, how many values there were and how many of them it removed.
         """
         batch = windows_at_once(self.length, readings.shape[1])
         starts = asked.ends + 1 - self.length
-        states, counts, parts = self._clean_states(readings, starts), np.zeros((len(self.cells), 2)), []
+        states, counts, parts = _clean_states(pipeline, readings, starts), np.zeros((len(self.cells), 2)), []
         # A shot that is shorter than a window is missing before its start.
         delay = lead_in(self.length)
         padded = np.pad(readings, ((self.length + delay, 0), (0, 0)), constant_values=np.nan)
@@ -71,24 +75,21 @@ class Trials(NamedTuple):
             scene = Scene(
                 cut[:, delay:].copy(), cut[:, :delay], asked.task.owners, means, deviations, self.patterns, alike
             )
-            runs = self._runs(scene, latest[some + self.length + delay - 1], (shot, first), counts)
+            runs = self._runs(
+                scene,
+                pipeline.sensors.mean.cpu().numpy(),
+                latest[some + self.length + delay - 1],
+                (shot, first),
+                counts,
+            )
             parts.append(
-                np.stack(
-                    [asked.answers(values) for values in Branches(self.pipeline, scene.windows, state).values(runs)]
-                )
+                np.stack([asked.answers(values) for values in Branches(pipeline, scene.windows, state).values(runs)])
             )
         return np.concatenate(parts, axis=1), counts
 
-    def _clean_states(self, readings: Array, starts: np.ndarray) -> Iterator[State]:
-        state, reached = self.pipeline.starting_point(), 0
-        for start in starts.clip(min=0).tolist():
-            for first in range(reached, start, STEPS_AT_ONCE):
-                chunk = torch.from_numpy(readings[None, first : min(start, first + STEPS_AT_ONCE)])
-                state = self.pipeline.advance(chunk.to(self.pipeline.device), state)
-            reached = start
-            yield state
-
-    def _runs(self, scene: Scene, before: Array, place: tuple[int, int], counts: np.ndarray) -> Iterator[Array]:
+    def _runs(
+        self, scene: Scene, means: Array, before: Array, place: tuple[int, int], counts: np.ndarray
+    ) -> Iterator[Array]:
         yield scene.windows
         present, (shot, first) = np.count_nonzero(~np.isnan(scene.windows)), place
         for index, cell in enumerate(self.cells):
@@ -97,10 +98,20 @@ class Trials(NamedTuple):
             name = zlib.crc32(f"{cell.scenario} {cell.case}".encode())
             generator = np.random.default_rng([self.seed, name, abs(shot), 0 if scene.alike else first])
             damaged = cell.damage(scene, generator)
-            if imputers_of(cell) == [NO_IMPUTER]:
+            if not _leaves_gaps(cell):
                 yield damaged
                 continue
             removed = faults.removed(scene.windows, damaged)
             counts[index] += present, np.count_nonzero(removed)
-            for imputer in IMPUTERS.values():
-                yield imputer(damaged, removed, self.pipeline.sensors.mean.cpu().numpy(), before)
+            for imputer in self.imputers_of(cell):
+                yield IMPUTERS[imputer](damaged, removed, means, before)
+
+
+def _clean_states(pipeline: Pipeline, readings: Array, starts: np.ndarray) -> Iterator[State]:
+    state, reached = pipeline.starting_point(), 0
+    for start in starts.clip(min=0).tolist():
+        for first in range(reached, start, STEPS_AT_ONCE):
+            chunk = torch.from_numpy(readings[None, first : min(start, first + STEPS_AT_ONCE)])
+            state = pipeline.advance(chunk.to(pipeline.device), state)
+        reached = start
+        yield state

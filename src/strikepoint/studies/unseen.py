@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 
 from strikepoint.errors import InputError, concerning, listing, notices
-from strikepoint.runtime.model import Model
+from strikepoint.runtime.model import Model, on_clock_of
 from strikepoint.shots.dataset import Dataset
 from strikepoint.tasks.disruption import Lookahead
 from strikepoint.tasks.windows import Example
@@ -20,7 +20,7 @@ def unseen_shots(model: Model, dataset: Dataset) -> list[int]:
         raise InputError(f"{dataset.path} has no shot with {task.label_name} to score against. {way_out}")
     if unlabelled := sorted({*dataset.shots} - {*labelled} - {*seen}):
         notices.warning("Shots not scored, as they are without %s: %s", task.label_name, listing(unlabelled))
-    copies = set(seen.values())
+    copies = model.card.training.seen
     shots = [shot for shot in labelled if shot not in seen and dataset.records[shot].fingerprint not in copies]
     if not shots:
         raise InputError(
@@ -40,7 +40,7 @@ def read_labelled(model: Model, dataset: Dataset, number: int) -> tuple[xr.Datas
     """A shot on the model's clock, with its readings and credible labels in the model's units."""
     stored, card = dataset[number], model.card
     with concerning(dataset.file(number)):
-        shot = model.on_own_clock(stored)
+        shot = on_clock_of(card.task, stored)
         return shot, Example(card.task.inputs_of(shot), card.scaling.credible_labels(card.task.measured(shot), number))
 
 

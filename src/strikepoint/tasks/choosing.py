@@ -19,6 +19,7 @@ from strikepoint.tasks.task import Reconstruction
 
 AnyTask = Annotated[Reconstruction | Forecast | Disruption, Field(discriminator="kind")]
 
+DEFAULT_TASK = "reconstruct"
 DEFAULT_TARGET = "heat_flux"
 WIDEST_DEFAULT_INPUT = 64
 MOST_CHANNELS = 4096

@@ -11,12 +11,11 @@ from strikepoint.models.recipe import Recipe
 from strikepoint.models.trees import Trees
 from strikepoint.progress import track
 from strikepoint.tasks.task import Array
-from strikepoint.tasks.windows import ShotStore
 from strikepoint.training.budget import Budget
 from strikepoint.training.folds import Folds
 from strikepoint.training.preparation import Prepared
+from strikepoint.training.tabular import even_rows, rows_at
 
-_VALUES_AT_ONCE = 500_000
 _VALIDATION_SHARE = 0.25
 # Of the time, for the band or the alarm's threshold.
 _KEPT_BACK = 0.2
@@ -50,16 +49,6 @@ class _Growth:
             self.best, self.least_loss = self.trees, loss
 
 
-def _examples(network: Trees, shots: ShotStore, ends: list[tuple[int, int]], window: int) -> tuple[Array, Array]:
-    """The statistics of the windows that end at each (shot, step), and the labels there."""
-    features, labels, at_once = [], [], max(1, _VALUES_AT_ONCE // (window * shots.inputs))
-    for start in range(0, len(ends), at_once):
-        inputs, labelled = shots.cut([(shot, step + 1) for shot, step in ends[start : start + at_once]], window)
-        features.append(network.statistics(torch.from_numpy(inputs)))
-        labels.append(labelled[:, -1].copy())
-    return np.concatenate(features), np.concatenate(labels)
-
-
 def _grow(growths: Sequence[_Growth], features: Array, recipe: Recipe, budget: Budget, seed: int) -> int:
     settings = growths[0].network.settings
     matrix = xgboost.QuantileDMatrix(features, np.zeros_like(growths[0].taught), nthread=torch.get_num_threads())
@@ -81,10 +70,10 @@ def _grow(growths: Sequence[_Growth], features: Array, recipe: Recipe, budget: B
 
 def grow_forecast(network: Trees, data: Prepared, recipe: Recipe, budget: Budget, seed: int) -> int:
     """Return how many trees were grown for each output."""
-    parts = []
-    for shots, share in [(data.training, 1), (data.validation, _VALIDATION_SHARE)]:
-        count = max(1, min(round(share * network.settings.examples), shots.label_count))
-        parts.append(_examples(network, shots, shots.labelled_steps(np.arange(count) / count), recipe.window))
+    parts = [
+        even_rows(network.statistics, shots, round(share * network.settings.examples), recipe.window)
+        for shots, share in [(data.training, 1), (data.validation, _VALIDATION_SHARE)]
+    ]
     features, labels = map(np.concatenate, zip(*parts, strict=True))
     training = (np.arange(len(labels)) < len(parts[0][0]))[:, None]
     growth = _Growth(network, np.where(training, labels, np.nan), np.where(training, np.nan, labels), logistic=False)
@@ -94,7 +83,7 @@ def grow_forecast(network: Trees, data: Prepared, recipe: Recipe, budget: Budget
 def grow_committee(members: Sequence[Trees], folds: Folds, budget: Budget, seed: int) -> int:
     count = min(members[0].settings.examples, folds.shots.label_count)
     ends, labels = folds.draw(count, np.random.default_rng(seed))
-    features, _ = _examples(members[0], folds.shots, ends, folds.recipe.window)
+    features, _ = rows_at(members[0].statistics, folds.shots, ends, folds.recipe.window)
     growths = [
         _Growth(member, np.where(unseen, np.nan, labels)[:, None], np.where(unseen, labels, np.nan)[:, None], True)
         for member, unseen in zip(members, folds.held_out[[shot for shot, _ in ends]].T, strict=True)

@@ -1,19 +1,22 @@
 """Running a `Learner` on whatever hardware there is, with progress and a checkpoint to resume from."""
 
 import signal
+import sys
 import time
 from pathlib import Path
 from typing import Any
 
 import lightning
 import torch
-from lightning.pytorch.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
+from lightning.fabric.plugins import environments
+from lightning.pytorch.strategies import DDPStrategy
 from rich.progress import Progress, TextColumn
 
 from strikepoint.errors import InputError, notices
 from strikepoint.progress import progress_bar
 from strikepoint.training.learner import Learner
 from strikepoint.training.quiet import quietly
+from strikepoint.training.team import Team
 
 CHECKPOINT_SECONDS = 5.0
 _MOST_TIME_SAVING = 0.02
@@ -25,10 +28,11 @@ class _Checkpoints(lightning.Callback):
         self.next_due = time.monotonic() + CHECKPOINT_SECONDS
 
     def on_train_batch_start(self, trainer: lightning.Trainer, *_: Any) -> None:
-        if (started := time.monotonic()) >= self.next_due:
+        if trainer.strategy.broadcast((started := time.monotonic()) >= self.next_due):
             unfinished = self.path.with_suffix(".partial")
             trainer.save_checkpoint(unfinished, weights_only=False)
-            unfinished.replace(self.path)
+            if trainer.is_global_zero:
+                unfinished.replace(self.path)
             self.next_due = started + max(CHECKPOINT_SECONDS, (time.monotonic() - started) / _MOST_TIME_SAVING)
 
 
@@ -48,8 +52,37 @@ class _Bar(lightning.Callback):
         self.bar.update(self.task, completed=learner.progress, state=state)
 
 
-def fit(learner: Learner, checkpoint: Path) -> None:
-    """Train, going on from `checkpoint` if it exists, and leave the best weights in the network."""
+class _OwnTeam(environments.lightning.LightningEnvironment):
+    """Processes that have met already. It also keeps Lightning from acting on the settings of a cluster's job."""
+
+    creates_processes_externally = True
+
+    def __init__(self, team: Team) -> None:
+        super().__init__()
+        self.team = team
+
+    def local_rank(self) -> int:
+        return self.team.rank
+
+    def node_rank(self) -> int:
+        return 0
+
+    def teardown(self) -> None:
+        """It has set nothing."""
+
+
+def _environment(team: Team) -> environments.cluster_environment.ClusterEnvironment:
+    if team.launcher == "slurm":
+        # The checkpoint beside the model is what a requeued job goes on from.
+        return environments.slurm.SLURMEnvironment(auto_requeue=False)
+    return environments.torchelastic.TorchElasticEnvironment() if team.launcher == "torchrun" else _OwnTeam(team)
+
+
+def fit(learner: Learner, checkpoint: Path, team: Team) -> None:
+    """Train, going on from `checkpoint` if it exists, and leave the best weights in the network.
+
+    The other processes of a team end here.
+    """
     if resuming := checkpoint.exists():
         notices.warning("Resuming the interrupted training in %s", checkpoint.parent)
     on_interrupt = signal.getsignal(signal.SIGINT)
@@ -57,9 +90,13 @@ def fit(learner: Learner, checkpoint: Path) -> None:
     with quietly("lightning.pytorch", "lightning.fabric"), progress_bar(TextColumn("{task.fields[state]}")) as bar:
         trainer = lightning.Trainer(
             accelerator="cuda" if on_gpu else "cpu",
-            devices=1,
-            # One process, even inside a cluster's job, whose settings Lightning would otherwise act on.
-            plugins=[LightningEnvironment()],
+            devices=team.devices,
+            num_nodes=team.nodes,
+            strategy=DDPStrategy(find_unused_parameters=True, broadcast_buffers=False) if team.size > 1 else "auto",
+            plugins=[_environment(team)],
+            use_distributed_sampler=False,
+            sync_batchnorm=on_gpu and team.size > 1,
+            precision=learner.recipe.precision,
             deterministic="warn" if on_gpu else None,
             max_epochs=-1,
             gradient_clip_val=learner.recipe.gradient_clip,
@@ -78,6 +115,8 @@ def fit(learner: Learner, checkpoint: Path) -> None:
             signal.signal(signal.SIGINT, on_interrupt)
             notices.warning("Interrupted. The same command goes on from the last checkpoint.")
             raise stopped from None
+    if not team.leads:
+        sys.exit(0)
     if not learner.best_weights:
         raise InputError("training diverged: no validation loss was finite. Lower it with --set learning_rate=...")
     learner.network.load_state_dict(learner.best_weights)

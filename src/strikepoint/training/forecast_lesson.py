@@ -12,9 +12,10 @@ from strikepoint.faults.episodes import GAPS
 from strikepoint.models.recipe import Recipe
 from strikepoint.models.sentinel_forecast import Forecaster, View
 from strikepoint.training.losses import mean_where, spread_terms
-from strikepoint.training.outages import draw_outages, learn_scales, past_with_outages
+from strikepoint.training.outages import draw_outages, past_with_outages
 from strikepoint.training.pools import POOL_SHOTS, Pools, draw_batch, pool_size
 from strikepoint.training.preparation import Prepared
+from strikepoint.training.sharing import own_part
 
 _PASSES_PER_POOL = 6
 _FEWEST_STEPS = 3000
@@ -29,8 +30,6 @@ class ForecastLesson:
     def __init__(self, network: Forecaster, data: Prepared, recipe: Recipe, seed: int) -> None:
         self.network, self.data, self.recipe = network, data, recipe
         store, settings = data.training, network.settings
-        generator = np.random.default_rng(seed)
-        learn_scales(network, store, generator)
         # Pools are filled on the processor, wherever the network trains.
         self._reader = copy.deepcopy(network)
         anchors = 1 if len(network.anchor.gains) == 1 else store.targets
@@ -68,7 +67,9 @@ class ForecastLesson:
 
     def loss(self, examples: Tensor, labels: Tensor, progress: float) -> Tensor:
         network = self.network
-        level, spread, _ = network.read(View(*torch.split(examples, self._widths, dim=-1)), self._noise)
+        noise = self._noise * torch.randn_like(examples[..., : self._widths[0]])
+        examples, labels, noise = own_part(examples, labels, noise)
+        level, spread, _ = network.read(View(*torch.split(examples, self._widths, dim=-1)), noise)
         assert spread is not None
         error, spread = (level - labels.nan_to_num()) / network.unit, spread / network.unit
         penalty = functional.huber_loss(error, torch.zeros_like(error), "none", network.settings.tolerance)

@@ -1,8 +1,10 @@
 """One training from start to model folder."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,15 +18,17 @@ from strikepoint.shots.dataset import Dataset
 from strikepoint.shots.splits import Split
 from strikepoint.tasks.choosing import AnyTask
 from strikepoint.training.budget import Budget
+from strikepoint.training.inheritance import Inheritance
 from strikepoint.training.preparation import prepare
-from strikepoint.training.resuming import checkpoint_for
+from strikepoint.training.resuming import checkpoint_for, sole_training
 from strikepoint.training.teaching import Teaching
+from strikepoint.training.team import ALONE, Team
 
 
 @contextmanager
-def _threads(count: int | None) -> Iterator[None]:
+def threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
-    torch.set_num_threads(count or before)
+    torch.set_num_threads(count)
     try:
         yield
     finally:
@@ -39,21 +43,35 @@ class Job:
     design: Design
     seed: int
     budget: Budget
+    start: Inheritance | None = None
 
     @property
     def fingerprints(self) -> dict[int, str]:
         return {shot: self.dataset.records[shot].fingerprint for shot in self.split.train + self.split.validation}
 
-    def run(self, out: Path) -> None:
+    @property
+    def identity(self) -> str:
+        """All that the weights depend on."""
         endings = [self.dataset.records[shot].disruption_time for shot in self.fingerprints]
-        identity = self.fingerprints, endings, self.task, self.split, self.design, self.seed
+        code = self.design.architecture(self.task.kind).fingerprint
+        origin = self.start and self.start.model.card.training
+        terms = self.task, self.split, self.design, code, origin, self.seed, self.budget.steps, self.budget.seconds
+        return repr((self.fingerprints, endings, *terms))
+
+    def run(self, out: Path, team: Team = ALONE) -> None:
+        if self.design.architecture(self.task.kind).fitted_by != "gradient":
+            if not team.leads:
+                sys.exit(0)
+            team = ALONE
         with (
+            sole_training(out) if team.leads else nullcontext(),
+            team.assembled(partial(self.run, out)),
             torch.random.fork_rng(devices=[]),
-            _threads(self.design.recipe.threads),
-            prepare(self.dataset, self.task, self.split, self.design.recipe) as data,
-            checkpoint_for(out, repr((*identity, self.budget.steps, self.budget.seconds))) as checkpoint,
+            threads(self.design.recipe.threads or max(1, torch.get_num_threads() // team.devices)),
+            prepare(self.dataset, self.task, self.split, self.design.recipe, self.start) as data,
         ):
-            taught = Teaching(data, self.design, self.budget, self.seed, checkpoint)
+            checkpoint = checkpoint_for(out, self.identity)
+            taught = Teaching(data, self.design, self.budget, self.seed, checkpoint, team, self.start)
             taught.run()
             card = self._card(taught)
             with new_folder(out) as folder:
@@ -75,6 +93,8 @@ class Job:
             history=tuple(taught.history),
             ridge_penalty=taught.ridge_penalty,
             fingerprints=self.fingerprints,
+            started_from=self.start.description if self.start else "",
+            inherited=tuple(sorted(self.start.seen)) if self.start else (),
         )
         return Card(
             design=self.design,

@@ -13,20 +13,27 @@ from torch import Tensor
 from strikepoint.training.budget import Budget
 from strikepoint.training.lessons import Lesson
 from strikepoint.training.risk_validation import RiskValidation
+from strikepoint.training.sharing import as_process
 from strikepoint.training.validation import Score, Validation
 
 # Dense at the start, where a dataset of very few shots has its best weights.
 VALIDATE_AT = (0.01, 0.02, 0.05, *(tenth / 10 for tenth in range(1, 10)))
 MOST_TIME_VALIDATING = 0.1
+# Keeps the random numbers of a step apart from those of the pool with the same number.
+_BATCHES = 0
 
 
 class Learner(lightning.LightningModule):
-    """Each step's randomness follows from the seed and the step's number, so a resumed run repeats exactly."""
+    """Each step's randomness follows from the seed and the step's number, so a resumed run repeats exactly.
+
+    Of several processes each draws the same batch and learns from its part. The first keeps the time and validates.
+    """
 
     def __init__(self, validation: Validation | RiskValidation, lesson: Lesson, budget: Budget, seed: int) -> None:
         super().__init__()
         self.validation, self.lesson, self.budget, self.seed = validation, lesson, budget, seed
         self.network, self.recipe = validation.network, validation.recipe
+        self.may_keep_first_weights = False
         self.steps_done = 0
         self.progress = 0.0
         self.history: list[tuple[int, float]] = []
@@ -37,12 +44,13 @@ class Learner(lightning.LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         parameters = self.network.parameters()
-        return torch.optim.AdamW(parameters, weight_decay=self.recipe.weight_decay, fused=True)
+        # Lightning cannot clip gradients in mixed precision for the fused form.
+        return torch.optim.AdamW(parameters, weight_decay=self.recipe.weight_decay, fused=self.recipe.precision == 32)
 
     def train_dataloader(self) -> Iterator[tuple[Tensor, Tensor, int]]:
         step = self.steps_done
         while True:
-            generator = np.random.default_rng([self.seed, self.global_rank, step])
+            generator = np.random.default_rng([self.seed, _BATCHES, step])
             yield *self.lesson.batch(step, generator), int(generator.integers(2**63))
             step += 1
 
@@ -51,7 +59,8 @@ class Learner(lightning.LightningModule):
         torch.manual_seed(step_seed)
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = self.recipe.rate_at(self.progress)
-        return self.lesson.loss(inputs, labels, self.progress)
+        with as_process(self.global_rank, self.trainer.world_size):
+            return self.lesson.loss(inputs, labels, self.progress)
 
     def on_train_start(self) -> None:
         if self._resumed_at is None:
@@ -62,7 +71,8 @@ class Learner(lightning.LightningModule):
 
     def on_train_batch_end(self, *_: Any) -> None:
         self.steps_done += 1
-        before, self.progress = self.progress, max(self.progress, self.budget.progress(self.steps_done))
+        reached = self.trainer.strategy.broadcast(self.budget.progress(self.steps_done))
+        before, self.progress = self.progress, max(self.progress, reached)
         # A lesson that knows when to end runs to that end: few validation shots would only pick noise on the way.
         due = not self.lesson.most_steps and any(before < mark <= self.progress for mark in VALIDATE_AT)
         affordable = self.budget.steps or self._seconds_validating < MOST_TIME_VALIDATING * self.budget.spent
@@ -71,13 +81,15 @@ class Learner(lightning.LightningModule):
         self.trainer.should_stop = self.progress >= 1
 
     def _validate(self) -> None:
+        if self.global_rank:
+            return
         started = time.monotonic()
         score = self.validation.score()
         self.network.train()
         if np.isfinite(score.loss):
             self.history.append((self.steps_done, score.loss))
         # Untrained weights are scored for the record, but never kept.
-        if self.steps_done and score.loss < self.best_score.loss:
+        if (self.steps_done or self.may_keep_first_weights) and score.loss < self.best_score.loss:
             self.best_score, self.best_weights = score, copy.deepcopy(self.network.state_dict())
         seconds = time.monotonic() - started
         self._seconds_validating += seconds

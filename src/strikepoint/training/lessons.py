@@ -5,11 +5,12 @@ from typing import Protocol
 import numpy as np
 from torch import Tensor, nn
 
+from strikepoint.models.penalised import Penalised
 from strikepoint.models.recipe import Recipe
-from strikepoint.training.floors import Floors
 from strikepoint.training.losses import objective
 from strikepoint.training.perturbation import perturb
 from strikepoint.training.preparation import Prepared
+from strikepoint.training.sharing import own_part
 
 
 class Lesson(Protocol):
@@ -20,7 +21,8 @@ class Lesson(Protocol):
     def batch(self, step: int, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Examples and their labels, which depend on nothing but the arguments and the training's seed."""
 
-    def loss(self, examples: Tensor, labels: Tensor, progress: float) -> Tensor: ...
+    def loss(self, examples: Tensor, labels: Tensor, progress: float) -> Tensor:
+        """From the whole batch, of which only `own_part` goes through the network."""
 
 
 class WindowLesson:
@@ -28,10 +30,8 @@ class WindowLesson:
 
     most_steps = None
 
-    def __init__(self, network: nn.Module, data: Prepared, floors: Floors, recipe: Recipe) -> None:
+    def __init__(self, network: nn.Module, data: Prepared, recipe: Recipe) -> None:
         self.network, self.data, self.recipe = network, data, recipe
-        if isinstance(prior := getattr(network, "prior", None), Tensor):
-            prior.copy_(floors.prior)
 
     def batch(self, step: int, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
         return self.data.windows(self.data.training.random_stops(generator, self.recipe.batch), self.recipe, generator)
@@ -39,4 +39,8 @@ class WindowLesson:
     def loss(self, examples: Tensor, labels: Tensor, progress: float) -> Tensor:
         if self.recipe.perturbs(progress):
             examples = perturb(examples, self.recipe)
+        examples, labels = own_part(examples, labels)
+        if isinstance(self.network, Penalised):
+            prediction, penalty = self.network.with_penalty(examples)
+            return objective(prediction, labels, self.recipe, progress) + penalty
         return objective(self.network(examples), labels, self.recipe, progress)

@@ -4,12 +4,13 @@ import torch
 from torch import Tensor
 
 from strikepoint.models.recipe import Recipe
+from strikepoint.training.sharing import even_share
 
 _SPREAD_WEIGHT = 0.01
 
 
 def mean_where(values: Tensor, counted: Tensor) -> Tensor:
-    return (values * counted).sum() / counted.expand_as(values).sum().clamp(min=1)
+    return (values * counted).sum() / even_share(counted.expand_as(values).sum())
 
 
 def squared_error(prediction: Tensor, labels: Tensor) -> Tensor:

@@ -22,6 +22,7 @@ from strikepoint.tasks.disruption import Disruption
 from strikepoint.tasks.forecast import Forecast
 from strikepoint.tasks.task import Task
 from strikepoint.tasks.windows import Example, ShotStore
+from strikepoint.training.inheritance import Inheritance
 
 
 @dataclass(frozen=True)
@@ -56,20 +57,19 @@ class Prepared:
 
 
 @contextmanager
-def prepare(dataset: Dataset, task: Task, split: Split, recipe: Recipe) -> Iterator[Prepared]:
-    # A committee's members validate on each other's shots, so it has no use for a part set aside.
-    parts = (split.train + split.validation, ()) if isinstance(task, Disruption) else (split.train, split.validation)
+def prepare(
+    dataset: Dataset, task: Task, split: Split, recipe: Recipe, start: Inheritance | None = None
+) -> Iterator[Prepared]:
+    parts = _parts(task, split)
     records = [[dataset.records[number] for number in part] for part in parts]
     with ExitStack() as stack:
         readings, training, validation = (
             stack.enter_context(closing(ShotStore(len(task.channels), width)))
             for width in (task.target.width, task.label_width, task.label_width)
         )
-        for number in track(parts[0], "Reading shots"):
-            readings.append(_read(dataset, number, task)[1])
-        scaling = learn_scaling(readings)
-        if isinstance(task, Disruption):
-            scaling = Scaling(channels=scaling.channels, target_mean=0, target_deviation=1)
+        scaling = _fill(readings, dataset, task, parts[0])
+        if start:
+            scaling = start.scaling(task, scaling)
         sensors = Sensors(scaling, recipe.reject_faults)
 
         def standardised(number: int, shot: Example) -> Example:
@@ -95,6 +95,26 @@ def prepare(dataset: Dataset, task: Task, split: Split, recipe: Recipe) -> Itera
                 )
             _report_habits(task, scaling)
         yield Prepared(task, scaling, sensors, readings, training, validation, *records)
+
+
+def training_scaling(dataset: Dataset, task: Task, split: Split) -> Scaling:
+    """What a model that is trained from nothing on this split has."""
+    with closing(ShotStore(len(task.channels), task.target.width)) as readings:
+        return _fill(readings, dataset, task, _parts(task, split)[0])
+
+
+def _parts(task: Task, split: Split) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    # A committee's members validate on each other's shots, so it has no use for a part set aside.
+    return (split.train + split.validation, ()) if isinstance(task, Disruption) else (split.train, split.validation)
+
+
+def _fill(readings: ShotStore, dataset: Dataset, task: Task, shots: tuple[int, ...]) -> Scaling:
+    for number in track(shots, "Reading shots"):
+        readings.append(_read(dataset, number, task)[1])
+    scaling = learn_scaling(readings)
+    if isinstance(task, Disruption):
+        return Scaling(channels=scaling.channels, target_mean=0, target_deviation=1)
+    return scaling
 
 
 def _read(dataset: Dataset, number: int, task: Task) -> tuple[xr.Dataset, Example]:

@@ -12,10 +12,16 @@ from strikepoint.errors import InputError
 _LOCK = "training.lock"
 
 
-@contextmanager
-def checkpoint_for(out: Path, identity: str) -> Iterator[Path]:
-    """Yield the checkpoint's path, which only a training of the same `identity` shares. Success removes it."""
+def checkpoint_for(out: Path, identity: str) -> Path:
+    """Only a training of the same `identity` has the same path."""
     folder = out.resolve().with_name(f"{out.resolve().name}.unfinished")
+    return folder / f"training-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.ckpt"
+
+
+@contextmanager
+def sole_training(out: Path) -> Iterator[None]:
+    """Keep other trainings towards `out` away. Success removes every checkpoint."""
+    folder = checkpoint_for(out, "").parent
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / _LOCK).acquire(blocking=False)
@@ -23,7 +29,7 @@ def checkpoint_for(out: Path, identity: str) -> Iterator[Path]:
         raise InputError(f"another training is writing {out}. Wait for it, or choose another --out.") from error
     try:
         with lock:
-            yield folder / f"training-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.ckpt"
+            yield
             # With `out` in place, no training towards it can go on.
             for leftover in folder.glob("training-*"):
                 leftover.unlink()

@@ -14,9 +14,10 @@ from strikepoint.models.committee import Committee
 from strikepoint.models.sentinel_risk import Watch
 from strikepoint.training.folds import DANGER_SHARE, Folds
 from strikepoint.training.losses import mean_where
-from strikepoint.training.outages import draw_outages, learn_scales, past_with_outages
+from strikepoint.training.outages import draw_outages, past_with_outages
 from strikepoint.training.pools import POOL_SHOTS, Pools, pool_size
 from strikepoint.training.preparation import Prepared
+from strikepoint.training.sharing import own_part
 
 BAG = 48
 _STEPS_PER_POOL = 250
@@ -39,6 +40,7 @@ class CommitteeLesson:
         return torch.stack(windows), torch.from_numpy(np.stack([labels for _, labels in drawn]))
 
     def loss(self, examples: Tensor, labels: Tensor, progress: float) -> Tensor:
+        examples, labels = (part.transpose(0, 1) for part in own_part(examples.transpose(0, 1), labels.T))
         logits = torch.stack([member(windows)[:, 0, 0] for member, windows in zip(self.network, examples, strict=True)])
         return functional.binary_cross_entropy_with_logits(logits, labels)
 
@@ -62,7 +64,6 @@ class PeakLesson:
         self.most_steps = network.settings.most_steps
         shots = min(len(folds.safe), POOL_SHOTS) + min(len(folds.timely), POOL_SHOTS)
         self._per_shot = max(BAG, pool_size(network.first.in_features, data.training.label_count) // (2 * shots))
-        learn_scales(network, data.training, np.random.default_rng(seed))
         # Pools are filled on the processor, wherever the network trains.
         self._reader = copy.deepcopy(network)
         self._pools = Pools(self._fill, _STEPS_PER_POOL, seed)
@@ -100,8 +101,9 @@ class PeakLesson:
     def loss(self, examples: Tensor, labels: Tensor, progress: float) -> Tensor:
         # The same features are dropped throughout a bag, or its peak would be that of the noise.
         kept = functional.dropout(torch.ones_like(examples[:, :1]), self.network.settings.dropout)
-        logits = self.network.logits(examples * kept)
-        disrupts = (torch.arange(len(logits), device=logits.device) < self._counts[0]).float()[:, None]
+        disrupts = (torch.arange(len(labels), device=labels.device) < self._counts[0]).float()[:, None]
+        examples, labels, disrupts = own_part(examples * kept, labels, disrupts)
+        logits = self.network.logits(examples)
         weight = (labels[:, 0] != -1) * (1 + (1 / DANGER_SHARE - 2) * disrupts)
         peaks = logits.logsumexp(dim=1) - math.log(BAG)
         of_peaks = functional.binary_cross_entropy_with_logits(peaks, disrupts.expand_as(peaks), reduction="none")

@@ -16,13 +16,16 @@ _TRIAL_STEPS, _TRIAL_SHOTS = 1500, 16
 _MOST_TRIALS = 60_000
 
 
-def settle_trust(network: CautiousNetwork, validation: Validation) -> None:
-    """Lean on the floor unless the validation shots show the network to be better: one shot can be luck."""
+def settle_trust(network: CautiousNetwork, validation: Validation, earned: float = 0.0) -> None:
+    """Lean on the floor unless the validation shots show the network to be better: one shot can be luck.
+
+    Trust that it has `earned` on other shots, before fine-tuning, counts as evidence too.
+    """
     errors = []
     for trust in (0.0, 1.0):
         network.trust = trust
         errors.append(max(validation.score().mse, 1e-30))
-    evidence = len(validation.sampled) * np.log(errors[0] / errors[1])
+    evidence = len(validation.sampled) * np.log(errors[0] / errors[1]) + earned * np.log(_CONVINCING[1])
     network.trust = float(np.interp(evidence, np.log(_CONVINCING), (0, 1)))
 
 

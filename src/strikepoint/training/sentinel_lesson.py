@@ -14,11 +14,11 @@ from strikepoint.conditioning.scans import from_row
 from strikepoint.faults.episodes import MOST_FAILING
 from strikepoint.models.recipe import Recipe
 from strikepoint.models.sentinel import Sentinel
-from strikepoint.training.floors import Floors
 from strikepoint.training.losses import mean_where, spectral_error, spread_terms
 from strikepoint.training.perturbation import perturb
 from strikepoint.training.pools import Pools, draw_batch, pool_size
 from strikepoint.training.preparation import Prepared
+from strikepoint.training.sharing import own_part
 
 POOL_SHOTS, POOL_PASSES = 96, 6
 # Errors count less where the network expects large ones, as in ELMs and faults, but no step counts without bound.
@@ -31,9 +31,8 @@ _LEAST_SPREAD = 1e-4
 class SentinelLesson:
     most_steps = None
 
-    def __init__(self, network: Sentinel, data: Prepared, floors: Floors, recipe: Recipe, seed: int) -> None:
+    def __init__(self, network: Sentinel, data: Prepared, recipe: Recipe, seed: int) -> None:
         self.network, self.data, self.recipe = network, data, recipe
-        network.start_from(floors.ridge, floors.prior, -data.sensors.mean / data.sensors.deviation)
         # Pools are filled on the processor, wherever the network trains.
         self._history = copy.deepcopy(network.history)
         width = (network.history.rows + 1) * data.training.inputs + data.training.targets
@@ -75,6 +74,7 @@ class SentinelLesson:
             examples[:, :, -1].masked_fill_(latest.isnan(), NEVER_SEEN)
             examples[:, :, 0] = latest.nan_to_num()
         hidden = self._kill_some(examples)
+        examples, labels, hidden = own_part(examples, labels, hidden)
         level, spread, _, guess = map(from_row, self.network.read(Past(examples[:, :, :-1], examples[:, :, -1:])))
         spread = spread + _LEAST_SPREAD
         known, error = ~labels.isnan(), level - labels.nan_to_num()

@@ -2,30 +2,40 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from strikepoint.conditioning.learned import Alarms, BandWidths
 from strikepoint.errors import notices
+from strikepoint.models.causal import CautiousNetwork
 from strikepoint.models.committee import Committee
-from strikepoint.models.registry import FLOORS, Design
+from strikepoint.models.estimator import Estimator
+from strikepoint.models.registry import Design
 from strikepoint.models.sentinel import Sentinel
 from strikepoint.models.sentinel_forecast import Forecaster
 from strikepoint.models.sentinel_risk import Watch
+from strikepoint.models.t1 import T1
+from strikepoint.models.trend_reader import TrendReader
 from strikepoint.models.windowed import as_causal
 from strikepoint.tasks.disruption import Disruption
 from strikepoint.tasks.forecast import Forecast
 from strikepoint.training.budget import Budget
-from strikepoint.training.floors import fit_floors
+from strikepoint.training.floors import Floors, fit_floors
 from strikepoint.training.folds import Folds
 from strikepoint.training.forecast_lesson import ForecastLesson
+from strikepoint.training.inheritance import Inheritance
 from strikepoint.training.lessons import Lesson, WindowLesson
+from strikepoint.training.outages import learn_scales
 from strikepoint.training.preparation import Prepared
 from strikepoint.training.risk_lessons import CommitteeLesson, PeakLesson
 from strikepoint.training.risk_validation import RiskValidation
 from strikepoint.training.sentinel_caution import settle_trust, settle_unease
 from strikepoint.training.sentinel_lesson import SentinelLesson
+from strikepoint.training.tabular import fit_classifiers, fit_regressor
+from strikepoint.training.team import Team
 from strikepoint.training.thresholds import current_drop_alarm, disruption_alarms
 from strikepoint.training.validation import Validation
 
@@ -41,6 +51,8 @@ class Teaching:
     budget: Budget
     seed: int
     checkpoint: Path
+    team: Team
+    start: Inheritance | None
 
     networks: dict[str, nn.Module] = field(default_factory=dict)
     steps: int = 0
@@ -58,6 +70,22 @@ class Teaching:
         else:
             self._learn_values()
 
+    @property
+    def _fitted_by(self) -> str:
+        return self.design.architecture(self.data.task.kind).fitted_by
+
+    def _first_weights(self, network: nn.Module, floors: Floors | None) -> None:
+        """What a network takes from the training shots before its first step, and then from a saved model."""
+        data = self.data
+        if isinstance(network, TrendReader):
+            learn_scales(network, data.training, np.random.default_rng(self.seed))
+        elif floors and isinstance(network, Sentinel):
+            network.start_from(floors.ridge, floors.prior, -data.sensors.mean / data.sensors.deviation)
+        elif floors and isinstance(network, T1) and network.settings.prior:
+            network.prior.copy_(floors.prior)
+        if self.start:
+            self.start.pass_on(network, self.design, data.task, data.scaling)
+
     def _fit(self, lesson: Lesson, validation: Validation | RiskValidation) -> None:
         # Lightning takes seconds to load, and floors and trees have no use for it.
         from strikepoint.training.fitting import fit
@@ -65,7 +93,8 @@ class Teaching:
 
         self.budget.most_steps = lesson.most_steps
         learner = Learner(validation, lesson, self.budget, self.seed)
-        fit(learner, self.checkpoint)
+        learner.may_keep_first_weights = self.start is not None
+        fit(learner, self.checkpoint, self.team)
         self.steps, self.history = learner.steps_done, learner.history
 
     def _learn_values(self) -> None:
@@ -74,21 +103,24 @@ class Teaching:
         self.networks |= {"ridge": floors.ridge, "mean": floors.mean}
         if isinstance(task, Forecast):
             self.networks["persistence"] = Design.of("persistence", "small", {}, task.kind).build(task, data.scaling)
-        network = self.networks[name]
+        self._first_weights(network := self.networks[name], floors)
         validation = Validation(data.validation, as_causal(network, task, recipe), recipe)
-        if name == "xgboost":
+        if self._fitted_by == "trees":
             from strikepoint.training.boosting import grow_forecast
 
             self.steps = grow_forecast(network, data, recipe, self.budget, self.seed)  # type: ignore[arg-type]
+        elif isinstance(network, Estimator):
+            fit_regressor(network, data.training, recipe.window, self.seed)
         elif isinstance(network, Forecaster):
             self._fit(ForecastLesson(network, data, recipe, self.seed), validation)
-            settle_trust(network, validation)
         elif isinstance(network, Sentinel):
-            self._fit(SentinelLesson(network, data, floors, recipe, self.seed), validation)
-            settle_trust(network, validation)
+            self._fit(SentinelLesson(network, data, recipe, self.seed), validation)
+        elif self._fitted_by == "gradient":
+            self._fit(WindowLesson(network, data, recipe), validation)
+        if isinstance(network, CautiousNetwork):
+            settle_trust(network, validation, getattr(self.start and self.start.model.networks[name], "trust", 0.0))
+        if isinstance(network, Sentinel):
             settle_unease(network, validation)
-        elif name not in FLOORS[task.kind]:
-            self._fit(WindowLesson(network, data, floors, recipe), validation)
         if Validation(data.validation, floors.ridge, recipe).score().mse < _COPY_ERROR:
             notices.warning("Ridge regression is all but exact. Is the target constant, or an input a copy of it?")
         self.ridge_penalty, self.validation_mse = floors.penalty, validation.score().mse
@@ -98,12 +130,16 @@ class Teaching:
 
     def _learn_risk(self, task: Disruption) -> None:
         network, recipe = self.networks[self.design.name], self.design.recipe
+        self._first_weights(network, None)
         folds = Folds(task, self.data.training, recipe, self.seed)
         validation = RiskValidation(folds, as_causal(network, task, recipe))
-        if self.design.name == "xgboost":
+        members: list[Any] = list(network.children())
+        if self._fitted_by == "trees":
             from strikepoint.training.boosting import grow_committee
 
-            self.steps = grow_committee(list(network.children()), folds, self.budget, self.seed)  # type: ignore[arg-type]
+            self.steps = grow_committee(members, folds, self.budget, self.seed)
+        elif self._fitted_by == "estimator":
+            fit_classifiers(members, folds, self.seed)
         elif isinstance(network, Watch):
             self._fit(PeakLesson(network, self.data, folds, self.seed), validation)
         elif isinstance(network, Committee):

@@ -5,21 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from strikepoint.atomic import require_unused
-from strikepoint.errors import InputError, concerning
-from strikepoint.models.registry import DEFAULT_MODEL, Design
-from strikepoint.runtime.model import Model, load
+from strikepoint.errors import InputError, concerning, notices
+from strikepoint.models.registry import DEFAULT_MODEL, DEFAULT_PRESET, Design
+from strikepoint.runtime.model import Model, load, open_model
 from strikepoint.shots.dataset import Dataset, open_dataset
-from strikepoint.shots.splits import DEFAULT_SHARES
-from strikepoint.tasks.choosing import TaskOptions, choose_task
+from strikepoint.tasks.choosing import DEFAULT_TASK, TaskOptions, choose_task
 from strikepoint.training.budget import Budget, training_seconds
+from strikepoint.training.inheritance import Inheritance
 from strikepoint.training.parts import choose_split
+from strikepoint.training.team import Team
 
 
 def train(
     dataset: str | Path | Dataset,
     out: str | Path,
     *,
-    task: str = "reconstruct",
+    task: str | None = None,
     target: str | None = None,
     inputs: Sequence[str] | None = None,
     horizon: float | None = None,
@@ -27,31 +28,56 @@ def train(
     planned: Sequence[str] | None = None,
     warning: Sequence[float] | None = None,
     false_alarm_rate: float | None = None,
-    model: str = DEFAULT_MODEL,
-    preset: str = "small",
+    model: str | None = None,
+    preset: str | None = None,
     minutes: float | None = None,
     steps: int | None = None,
     seed: int = 0,
-    split: Sequence[float] | str | Path = DEFAULT_SHARES,
+    split: Sequence[float] | str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
+    start: str | Path | Model | None = None,
+    devices: int = 1,
+    nodes: int = 1,
 ) -> Model:
     """Train a model and write its folder. The same call goes on with a training that was interrupted.
 
-    `split` is three shares or a CSV file of shot and part. `settings` changes single values of the preset.
+    `split` is three shares or a CSV file of shot and part. `settings` changes single values of the preset. With
+    `start`, a saved model is fine-tuned, and its task and settings are the defaults.
     """
     require_unused(Path(out))
-    seconds = training_seconds(minutes, steps)
-    if not 0 <= seed < 2**63:
-        raise InputError(f"the seed cannot be {seed}. Give --seed a whole number from 0 up.")
+    seconds, team = training_seconds(minutes, steps), Team.of(devices, nodes)
+    require_seed(seed)
     dataset = open_dataset(dataset)
+    options = TaskOptions(target, inputs, horizon, average, planned, warning, false_alarm_rate)
+    saved = None if start is None else Inheritance(open_model(start))
+    if saved:
+        card = saved.model.card
+        if model not in (None, card.design.name) or preset not in (None, card.design.preset):
+            raise InputError(
+                f"{saved.model.path} is a {card.design.preset} {card.design.name}. Leave out --model and --preset."
+            )
+        task, options = task or card.task.kind, saved.options(options, task, dataset)
     with concerning(dataset.path):
-        chosen = choose_task(
-            dataset, task, TaskOptions(target, inputs, horizon, average, planned, warning, false_alarm_rate)
-        )
-    parts = choose_split(dataset, chosen, split, seed)
-    design = Design.of(model, preset, settings or {}, chosen.kind, chosen.rate)
+        chosen = choose_task(dataset, task or DEFAULT_TASK, options)
+    parts = choose_split(dataset, chosen, split, seed, saved.seen if saved else ())
+    if saved:
+        design = saved.design(chosen, settings or {})
+    else:
+        design = Design.of(model or DEFAULT_MODEL, preset or DEFAULT_PRESET, settings or {}, chosen.kind, chosen.rate)
 
     from strikepoint.training.job import Job
 
-    Job(dataset, chosen, parts, design, seed, Budget(steps, seconds)).run(Path(out))
+    Job(dataset, chosen, parts, _shared_evenly(design, team), seed, Budget(steps, seconds), saved).run(Path(out), team)
     return load(out)
+
+
+def require_seed(seed: int) -> None:
+    if not 0 <= seed < 2**62:
+        raise InputError(f"the seed cannot be {seed}. Give --seed a whole number from 0 up.")
+
+
+def _shared_evenly(design: Design, team: Team) -> Design:
+    if not (lacking := -design.recipe.batch % team.size):
+        return design
+    notices.warning("The batch grows to %s, which %s processes can share.", design.recipe.batch + lacking, team.size)
+    return design.with_recipe(batch=design.recipe.batch + lacking)

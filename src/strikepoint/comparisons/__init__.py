@@ -1,0 +1,1 @@
+"""Many models on the same shots: `compare`, `score` and the papers' studies."""

@@ -1,0 +1,109 @@
+"""`compare` and `score`: carrying a plan out."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+import torch
+from rich.progress import MofNCompleteColumn, TimeElapsedColumn
+
+from strikepoint.comparisons.claims import Claim
+from strikepoint.comparisons.folder import opened
+from strikepoint.comparisons.marks import Marks
+from strikepoint.comparisons.plan import Options, Plan
+from strikepoint.comparisons.publishing import documents
+from strikepoint.comparisons.results import summarise
+from strikepoint.comparisons.runs import Run
+from strikepoint.errors import InputError, notices
+from strikepoint.progress import progress_bar
+from strikepoint.report.tables import counted
+from strikepoint.shots.dataset import Dataset, open_dataset
+from strikepoint.training.preparation import training_scaling
+
+
+def typed_rows(models: str | Sequence[str]) -> list[tuple[str, str]]:
+    names = [models] if isinstance(models, str) else list(models)
+    if not all(isinstance(name, str) for name in names):
+        raise InputError("models are given by name. Give your own one with `strikepoint.models.register` first.")
+    return [(name, name) for name in names]
+
+
+def compare(
+    dataset: str | Path | Dataset, out: str | Path, *, models: Sequence[str] = (), **options: Unpack[Options]
+) -> dict[str, Any]:
+    """Train and score `models` on the same split, budget and faults, and write the tables into the folder `out`.
+
+    Each is a name, or `name:setting=value:...`. Differences are from the first. The same call goes on with a
+    comparison that was interrupted, and one with more models or seeds adds them. A run that fails is listed under
+    `failed`. The options are those of `train`, and `seeds`, `folds`, `scenarios`, `starts`, `predictions`, `workers`
+    and `scheduler`.
+    """
+    return carry_out(Plan(open_dataset(dataset), typed_rows(models), options), Path(out), "comparison")
+
+
+def score(source: str | Path, dataset: str | Path | Dataset, **options: Unpack[Options]) -> dict[str, Any]:
+    """Score predictions that were made elsewhere, beside floors from the dataset's other shots. Nothing is written."""
+    options |= {"predictions": [source], "scenarios": ()}
+    plan = Plan(open_dataset(dataset), [], options)
+    with tempfile.TemporaryDirectory() as scratch:
+        return _results(plan, Path(scratch), _file_marks(plan), ())[0] | {"name": "comparison", "runs": {}}
+
+
+def carry_out(
+    plan: Plan, out: Path, name: str, claims: Sequence[Claim] = (), more: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    given = _file_marks(plan)
+    with opened(out) as folder:
+        folder.agree(plan.terms)
+        result, marks = _results(plan, folder.path, given, claims)
+        result = {"name": name, **result, **(more or {})}
+        folder.publish(documents(result, plan, marks))
+    return result
+
+
+def _file_marks(plan: Plan) -> dict[str, list[list[Marks]]]:
+    """Ahead of any training, since a file that cannot be scored is the user's to mend."""
+    scalings = [training_scaling(plan.dataset, plan.task, exam.split) for exam in plan.exams if plan.files]
+    return {files.label: [list(map(files.marks, plan.exams, scalings))] for files in plan.files}
+
+
+def _results(
+    plan: Plan, folder: Path, given: dict[str, list[list[Marks]]], claims: Sequence[Claim]
+) -> tuple[dict[str, Any], dict[str, list[list[Marks]]]]:
+    marks = dict(given)
+    runs = {entry.label: plan.runs(entry, folder) for entry in plan.entries}
+    # Seed by seed, so that the rows of a comparison that is cut short have come equally far.
+    ordered = sorted((run for seeds in runs.values() for folds in seeds for run in folds), key=lambda run: run.seed)
+    failures = _complete(plan, list({run.folder: run for run in ordered if not run.marks_file.exists()}.values()))
+    failed = {run.entry.label: failures[run.folder] for run in ordered if run.folder in failures}
+    for label, seeds in runs.items():
+        runs[label] = [folds for folds in seeds if not any(run.folder in failures for run in folds)]
+        if runs[label]:
+            marks[label] = [[Marks.read(run.marks_file) for run in folds] for folds in runs[label]]
+    marks = {label: marks[label] for label in plan.labels if label in marks}
+    if not marks:
+        raise InputError(f"every run failed. The first: {next(iter(failed.values()))}")
+    return summarise(plan, marks, runs, folder, claims) | {"failed": failed}, marks
+
+
+def _complete(plan: Plan, runs: list[Run]) -> dict[Path, str]:
+    """Why each run that failed did so."""
+    failures, untrained = {}, [run for run in runs if not run.model_folder.exists() and plan.learns(run.entry)]
+    if untrained and plan.seconds and len(untrained) * plan.seconds > 60:
+        notices.warning("%s of up to %g min to do.", counted(len(untrained), "training"), plan.seconds / 60)
+    # Workers would share one GPU, and so its minutes.
+    heavy = len(untrained) > 1 and not torch.cuda.is_available()
+    with (
+        plan.cluster.opened(len(runs), heavy) as workers,
+        progress_bar(MofNCompleteColumn(), TimeElapsedColumn()) as bar,
+    ):
+        for run, finish in zip(runs, bar.track(workers.map(Run.complete, runs), description="Runs"), strict=True):
+            try:
+                reason = finish()
+            except InputError as error:
+                reason = str(error)
+            if reason:
+                failures[run.folder] = reason
+                notices.warning("%s failed with seed %s, and the others go on: %s", run.entry.label, run.seed, reason)
+    return failures

@@ -1,0 +1,63 @@
+"""The rows of a comparison, from what the user typed."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from strikepoint.errors import InputError, concerning
+from strikepoint.models.registry import FLOORS, Design, settings_of
+from strikepoint.settings import parse_settings
+from strikepoint.tasks.task import Task
+from strikepoint.training.inheritance import Inheritance
+
+
+def digest(*terms: object) -> str:
+    return hashlib.sha256(repr(terms).encode()).hexdigest()[:8]
+
+
+@dataclass(frozen=True)
+class Entry:
+    label: str
+    design: Design
+    start: Inheritance | None = None
+
+    def folder_name(self, task: Task) -> str:
+        """The same for the same weights, under whichever label and in whichever study."""
+        code = self.design.architecture(task.kind).fingerprint
+        origin = self.start and self.start.model.card.training
+        return f"{self.design.name}-{digest(self.design.network, self.design.recipe, code, origin)}"
+
+
+def require_distinct(labels: Sequence[str]) -> None:
+    if repeated := [label for label in labels if labels.count(label) > 1]:
+        raise InputError(f"two rows would be called '{repeated[0]}'. Name each model or folder once.")
+
+
+def choose_entries(
+    typed: Sequence[tuple[str, str]], starts: Sequence[Inheritance], task: Task, preset: str, shared: Mapping[str, Any]
+) -> list[Entry]:
+    """From pairs of a label and `model:setting=value:...`. The task's floors come last, unless they are named.
+
+    A shared setting goes to each model that has it.
+    """
+    used: set[str] = set()
+
+    def changes(name: str) -> dict[str, Any]:
+        used.update(taken := shared.keys() & settings_of(name, task.kind))
+        return {key: value for key, value in shared.items() if key in taken}
+
+    def named(label: str, text: str) -> Entry:
+        name, *own = text.split(":")
+        settings = changes(name) | parse_settings(own)
+        return Entry(label, Design.of(name, preset, settings, task.kind, task.rate))
+
+    entries = [named(*pair) for pair in typed]
+    for start in starts:
+        name = start.model.card.design.name
+        with concerning("--from"):
+            entries.append(Entry(f"{name} from {start.model.path.name}", start.design(task, changes(name)), start))
+    entries += [named(floor, floor) for floor in FLOORS[task.kind] if floor not in dict(typed)]
+    if unknown := [key for key in shared if key not in used]:
+        raise InputError(f"none of these models has the setting '{unknown[0]}'. docs/methods.md lists them.")
+    return entries

@@ -1,0 +1,34 @@
+"""What the scores of a comparison are called, and which way is better."""
+
+from typing import Any
+
+from strikepoint.report.profile_tables import SCORE_HEADINGS
+from strikepoint.report.tables import with_unit
+
+ALL_CELLS = "mean of the study's cells"
+HIGHER_IS_BETTER = {"ssim", "window_ssim", "true_alarm_rate", "auc", "mean_warning", "robustness"}
+_HEADINGS = SCORE_HEADINGS | {
+    "nrmse": "NRMSE",
+    "rmse_at_horizon": "RMSE",
+    "rmse_along_trajectory": "On the way there",
+    "rmse_at_quench": "At a quench",
+    "true_alarm_rate": "True rate",
+    "false_alarm_rate": "False rate",
+    "auc": "AUC",
+    "mean_warning": "Warning (s)",
+    "robustness": "Robustness Score",
+}
+
+
+def heading(score: str, unit: str = "") -> str:
+    return with_unit(_HEADINGS[score.removeprefix("window_")], unit if score == "rmse_at_horizon" else "")
+
+
+def style(score: str) -> str:
+    return ".0%" if score.endswith("_rate") else "#.3g"
+
+
+def main_score(result: dict[str, Any]) -> str:
+    """A paper's studies lead with its whole windows."""
+    reconstruction = "mse" if result["name"] == "comparison" else "window_mse"
+    return {"reconstruct": reconstruction, "forecast": "rmse_at_horizon", "disruption": "auc"}[result["task"]]

@@ -1,0 +1,106 @@
+"""One row's scores over all folds and seeds, for the shots and seeds as they are and resampled."""
+
+import zlib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from strikepoint.comparisons.headings import ALL_CELLS
+from strikepoint.comparisons.marks import Key, Marks
+from strikepoint.metrics.alarms import roc_areas
+from strikepoint.metrics.resampling import RESAMPLES, difference_interval, interval, plain, share_interval, shot_counts
+
+Floats = NDArray[np.float64]
+
+_NO_SCORES = {"truth", "truth_squared", "removed"}
+
+
+class Ledger:
+    def __init__(self, label: str, marks: Sequence[Sequence[Marks]], study_faults: Sequence[str]) -> None:
+        """`marks` is by seed and then by fold."""
+        self.label, self.study_faults = label, study_faults
+        self.places = {key: place for place, key in enumerate(dict.fromkeys(k for m in marks[0] for k in m.keys))}
+        self.folds = np.repeat(np.arange(len(marks[0])), [len(fold.sums) for fold in marks[0]])
+        self.sums = np.zeros((len(marks), len(self.folds), len(self.places), 2))
+        for seed, folds in enumerate(marks):
+            for fold, (keys, sums, _) in enumerate(folds):
+                self.sums[seed, *np.ix_(self.folds == fold, [self.places[key] for key in keys])] = sums
+        self.shots = int(self.sums[0, ..., 1].any(axis=1).sum())
+
+    def _totals(self, key: Key) -> Floats:
+        """[seeds, 1 + resamples, 2]."""
+        return shot_counts(len(self.folds)) @ self.sums[:, :, self.places[key]]
+
+    def _mean(self, key: Key) -> Floats:
+        totals = self._totals(key)
+        return totals[..., 0] / totals[..., 1]
+
+    def _auc(self, key: Key) -> Floats:
+        """Shots are ranked within their fold, since each fold's model has a scale of its own."""
+        won, pairs = np.zeros((2, len(self.sums), 1 + RESAMPLES))
+        for seed, (peaks, kinds) in enumerate(self.sums[:, :, self.places[key]].swapaxes(1, 2)):
+            for fold in np.unique(self.folds):
+                shots = (self.folds == fold) & (kinds != 0)
+                counts, disrupts = shot_counts(len(self.folds))[:, shots], kinds[shots] > 0
+                possible = counts[:, disrupts].sum(axis=1) * counts[:, ~disrupts].sum(axis=1)
+                won[seed] += possible * np.nan_to_num(roc_areas(peaks[shots], disrupts, counts))
+                pairs[seed] += possible
+        return np.asarray(won / pairs)
+
+    def _score(self, key: Key) -> Floats:
+        if key.score == "auc":
+            return self._auc(key)
+        if key.score == "nrmse":
+            return np.sqrt(self._mean(key) / (self._mean(Key("truth_squared")) - self._mean(Key("truth")) ** 2))
+        return np.sqrt(self._mean(key)) if key.score.startswith("rmse") else self._mean(key)
+
+    @cached_property
+    def by_seed(self) -> dict[Key, Floats]:
+        """[seeds, 1 + resamples]. A fault that removed nothing is left out."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            void = {key.fault for key in self.places if key.score == "removed" and self._mean(key)[0, 0] == 0}
+            scores = {
+                key: self._score(key) for key in self.places if key.score not in _NO_SCORES and key.fault not in void
+            }
+            cells = [key for key in scores if key.score == "nrmse" and key.fault in self.study_faults]
+            for imputer in dict.fromkeys(key.imputer for key in cells):
+                errors = np.array([scores[key] for key in cells if key.imputer == imputer])
+                scores[Key("nrmse", ALL_CELLS, imputer)] = errors.mean(axis=0)
+                if imputer == "zero":
+                    scores[Key("robustness")] = (scores[Key("nrmse")] / errors).mean(axis=0)
+        return scores
+
+    @cached_property
+    def resampled(self) -> dict[Key, Floats]:
+        """[1 + resamples], the mean over seeds. All rows draw the same shots, and each its own seeds."""
+        seeds = len(self.sums)
+        drawn = np.random.default_rng(zlib.crc32(self.label.encode())).multinomial(
+            seeds, [1 / seeds] * seeds, RESAMPLES
+        )
+        shares = np.vstack([np.ones(seeds), drawn]).T / seeds
+        return {key: (shares * values).sum(axis=0) for key, values in self.by_seed.items()}
+
+    def by_shot(self, key: Key) -> Floats:
+        """The mean over seeds."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            means = np.divide(*np.moveaxis(self.sums[:, :, self.places[key]], -1, 0))
+        return np.asarray((np.sqrt(means) if key.score.startswith("rmse") else means).mean(axis=0))
+
+    def figure(self, key: Key, reference: "Ledger") -> dict[str, Any]:
+        values = self.resampled[key]
+        figure = {"value": plain(values[0]), "interval": interval(values) if self.shots > 1 else None}
+        if key.score.endswith("_rate"):
+            hits, shots = self._totals(key)[:, 0].mean(axis=0)
+            figure["interval"] = share_interval(hits, round(shots))
+        difference = np.full_like(values, np.nan)
+        if reference is not self and key in reference.resampled:
+            difference = values - reference.resampled[key]
+        return {
+            **figure,
+            "difference": plain(difference[0]),
+            "difference_interval": difference_interval(difference, self.shots),
+            "by_seed": [plain(value) for value in self.by_seed[key][:, 0]],
+        }

@@ -1,0 +1,168 @@
+"""From a user's options to the rows, folds and exams of a comparison. All that can be refused is refused here."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict
+
+from strikepoint.cluster import Cluster
+from strikepoint.comparisons.entries import Entry, choose_entries, require_distinct
+from strikepoint.comparisons.exam import Exam
+from strikepoint.comparisons.files import PredictionFiles
+from strikepoint.comparisons.runs import Run
+from strikepoint.errors import InputError, concerning, listing, notices
+from strikepoint.models.registry import DEFAULT_PRESET, EXPORTABLE
+from strikepoint.runtime.model import Model, open_model
+from strikepoint.shots.dataset import Dataset
+from strikepoint.shots.splits import Split, shuffled
+from strikepoint.studies.planning import choose_cells
+from strikepoint.studies.scoring import PAPER_WINDOW, Protocol
+from strikepoint.tasks.choosing import DEFAULT_TASK, TaskOptions, choose_task
+from strikepoint.training.budget import training_seconds
+from strikepoint.training.inheritance import Inheritance
+from strikepoint.training.parts import choose_folds, choose_split, split_around, usable_shots
+from strikepoint.training.train import require_seed
+
+DEFAULT_MINUTES = 3.0
+MOST_SEEDS = 100
+PICTURED_SHOTS = 4
+_FOLDS_FOR_FILES = 5
+_SHORTEST_SCORED_WINDOW = 8
+
+
+class Options(TypedDict, total=False):
+    """Those of `train` mean the same here. None is the default."""
+
+    task: str | None
+    target: str | None
+    inputs: Sequence[str] | None
+    horizon: float | None
+    average: bool
+    planned: Sequence[str] | None
+    warning: Sequence[float] | None
+    false_alarm_rate: float | None
+    preset: str | None
+    minutes: float | None
+    steps: int | None
+    seed: int
+    seeds: int
+    split: Sequence[float] | str | Path | None
+    folds: int | None
+    settings: Mapping[str, Any] | None
+    scenarios: Sequence[str] | None
+    starts: Sequence[str | Path | Model] | None
+    predictions: Sequence[str | Path] | None
+    workers: int | None
+    scheduler: str | None
+
+
+def _listed(given: Any) -> list[Any]:
+    """One path or name stands for a list of it, and not for its letters."""
+    return [given] if isinstance(given, str | Path | Model) else list(given or ())
+
+
+class Plan:
+    def __init__(self, dataset: Dataset, rows: Sequence[tuple[str, str]], options: Options) -> None:
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise InputError(f"there is no option '{min(unknown)}'. They are: {', '.join(Options.__annotations__)}.")
+        self.dataset, self.steps, self.seed = dataset, options.get("steps"), options.get("seed", 0)
+        minutes = options.get("minutes")
+        self.seconds = training_seconds(
+            DEFAULT_MINUTES if minutes is None and self.steps is None else minutes, self.steps
+        )
+        self.cluster = Cluster(options.get("workers", 1), options.get("scheduler"))
+        require_seed(self.seed)
+        if not 1 <= (seeds := options.get("seeds", 1)) <= MOST_SEEDS:
+            raise InputError(f"there cannot be {seeds} seeds. Give --seeds how many to train, from 1 to {MOST_SEEDS}.")
+        self.seeds = range(self.seed, self.seed + seeds)
+        chosen = {key: value for key, value in options.items() if key in TaskOptions._fields}
+        with concerning(dataset.path):
+            self.task = choose_task(dataset, options.get("task") or DEFAULT_TASK, TaskOptions(**chosen))  # type: ignore[arg-type]
+        starts = [Inheritance(open_model(start)) for start in _listed(options.get("starts"))]
+        self.files = [PredictionFiles(source, self.task) for source in _listed(options.get("predictions"))]
+        if not (rows or starts or self.files):
+            raise InputError("there is nothing to compare. Name models with --models A,B,...")
+        self.preset = options.get("preset") or DEFAULT_PRESET
+        self.entries = choose_entries(rows, starts, self.task, self.preset, options.get("settings") or {})
+        labels, named = [entry.label for entry in self.entries], len(rows) + len(starts)
+        self.labels = [*labels[:named], *(files.label for files in self.files), *labels[named:]]
+        require_distinct(self.labels)
+
+        splits = self._splits(options.get("split"), options.get("folds"), {n for start in starts for n in start.seen})
+        self.shots = [shot for split in splits for shot in split.test]
+        if not self.shots:
+            raise InputError("the split has no test shot. Give --split a test part, or give --folds.")
+        for files in self.files:
+            files.require(self.shots)
+        self.scenarios = self._scenarios(options.get("scenarios"))
+        self.protocol, drawn = self._protocol(), tuple(shuffled(self.shots, self.seed)[:PICTURED_SHOTS].tolist())
+        self.exams = [
+            Exam(dataset, self.task, split, self.protocol, self.scenarios, self.seed, drawn) for split in splits
+        ]
+
+    def _splits(self, split: Sequence[float] | str | Path | None, folds: int | None, seen: set[str]) -> list[Split]:
+        dataset, task, seed = self.dataset, self.task, self.seed
+        if split is not None and folds is not None:
+            raise InputError("--split and --folds both choose the test shots. Give only one of them.")
+        if split is not None or (folds is None and not self.files):
+            return [choose_split(dataset, task, split, seed, seen)]
+        usable = usable_shots(dataset, task, seen)
+        if folds is not None:
+            return choose_folds(dataset, task, usable, folds, seed)
+        if not (predicted := [shot for shot in usable if all(shot in files.bundles for files in self.files)]):
+            raise InputError(
+                f"no shot of {dataset.path} has predictions. Number their files as its own: {listing(usable)}."
+            )
+        if len(usable) - len(predicted) >= 2:
+            return [split_around(dataset, task, usable, predicted, seed)]
+        if len(predicted) < 3:
+            raise InputError(
+                f"{dataset.path} has too few shots to set a scale and floors apart from those scored. Import 3 or more."
+            )
+        notices.warning(
+            "Nearly every shot has predictions, so all are scored, in folds. Leave out any that they were trained on."
+        )
+        return choose_folds(dataset, task, predicted, min(_FOLDS_FOR_FILES, len(predicted)), seed)
+
+    def _scenarios(self, given: Sequence[str] | None) -> tuple[str, ...] | None:
+        if given is None or [name.lower() for name in _listed(given)] in ([], ["none"]):
+            return None if given is None else ()
+        cells = choose_cells(self.task, self.dataset, _listed(given))
+        return tuple(dict.fromkeys(cell.scenario for cell in cells))
+
+    def _protocol(self) -> Protocol:
+        """The longest window and the slowest refresh among the window models, for all rows."""
+        recipes = [
+            entry.design.recipe for entry in self.entries if entry.design.name not in EXPORTABLE and self.learns(entry)
+        ]
+        window = max((recipe.window for recipe in recipes), default=0)
+        return Protocol(
+            window if window >= _SHORTEST_SCORED_WINDOW else PAPER_WINDOW,
+            max((recipe.refresh for recipe in recipes), default=1),
+        )
+
+    def learns(self, entry: Entry) -> bool:
+        return entry.design.architecture(self.task.kind).fitted_by != "formula"
+
+    @property
+    def terms(self) -> dict[str, object]:
+        records = [
+            (record.shot, record.fingerprint, record.disruption_time) for record in self.dataset.records.values()
+        ]
+        return {
+            "dataset": records,
+            "task, target or inputs": self.task.model_dump(mode="json"),
+            "split, folds or seed": [exam.split.model_dump() for exam in self.exams],
+            "budget": (self.steps, self.seconds),
+        }
+
+    def runs(self, entry: Entry, folder: Path) -> list[list[Run]]:
+        """By seed and fold. A formula has one result, whatever the seed."""
+        home = folder / "runs" / entry.folder_name(self.task)
+        folds = [f"-fold-{fold + 1}" for fold in range(len(self.exams))] if len(self.exams) > 1 else [""]
+        return [
+            [
+                Run(entry, exam, seed, self.steps, self.seconds, home / f"seed-{seed}{fold}")
+                for fold, exam in zip(folds, self.exams, strict=True)
+            ]
+            for seed in (self.seeds if self.learns(entry) else self.seeds[:1])
+        ]

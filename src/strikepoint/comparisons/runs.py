@@ -1,0 +1,120 @@
+"""One model, seed and fold: trained and scored as far as that is still to do."""
+
+import traceback
+from dataclasses import dataclass
+from functools import cached_property, partial
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import torch
+import xarray as xr
+from numpy.typing import NDArray
+
+from strikepoint.comparisons.entries import Entry, digest
+from strikepoint.comparisons.exam import Alarm, Exam, Steps
+from strikepoint.errors import InputError
+from strikepoint.progress import unseen
+from strikepoint.runtime.model import Model, load
+from strikepoint.runtime.predictor import run_shot
+from strikepoint.shots.dataset import ShotRecord
+from strikepoint.studies.questions import Questions
+from strikepoint.studies.scoring import both_views
+from strikepoint.studies.stress_scores import ShotTrial, alarm_rule
+from strikepoint.studies.trials import Trials
+from strikepoint.tasks.disruption import Lookahead
+from strikepoint.tasks.task import Array
+from strikepoint.training.budget import Budget
+from strikepoint.training.job import Job, threads
+from strikepoint.training.preparation import training_scaling
+
+
+class ModelAnswers:
+    def __init__(self, model: Model, number: int, shot: xr.Dataset) -> None:
+        self.model, self.pipeline, self.number = model, model.pipeline, number
+        self.readings = model.card.task.inputs_of(shot)
+
+    @cached_property
+    def _inputs(self) -> torch.Tensor:
+        return self.pipeline.sensors.whole_shot(torch.from_numpy(self.readings).to(self.pipeline.device))
+
+    def views(self, steps: Steps) -> tuple[Array, Array]:
+        scaling = self.model.card.scaling
+        whole, newest = both_views(self.pipeline.network, self._inputs, steps)
+        return (
+            whole * scaling.target_deviation + scaling.target_mean,
+            newest * scaling.target_deviation + scaling.target_mean,
+        )
+
+    def at(self, steps: Steps) -> Array:
+        levels = self.pipeline.network.newest_at(self._inputs, torch.from_numpy(steps))
+        return self.pipeline.outlet.value(levels).cpu().numpy()
+
+    def alarm(self, time: NDArray[np.float64], record: ShotRecord) -> Alarm:
+        rule, task = alarm_rule(self.model), self.model.card.task
+        assert rule
+        assert isinstance(task, Lookahead)
+        course = rule.course(
+            time, run_shot(self.pipeline, self.readings).value[:, 0], task.rate, record.disruption_time
+        )
+        return Alarm(course, rule.threshold, course.peak(task.warning.shortest))
+
+    def trial(self, trials: Trials, asked: Questions, record: ShotRecord) -> tuple[ShotTrial, float | None]:
+        answers, removed = trials.answers(self.pipeline, self.number, self.readings, asked)
+        if not np.isfinite(answers).all():
+            raise InputError("its predictions are not all finite when inputs are missing.")
+        rule = alarm_rule(self.model)
+        return ShotTrial.of(asked, answers, removed, rule, record), rule.threshold if rule else None
+
+
+@dataclass(frozen=True)
+class Run:
+    entry: Entry
+    exam: Exam
+    seed: int
+    steps: int | None
+    seconds: float | None
+    folder: Path
+
+    @property
+    def model_folder(self) -> Path:
+        return self.folder / "model"
+
+    @property
+    def marks_file(self) -> Path:
+        """Other faults or windows need new marks, and no new training."""
+        exam = self.exam
+        return self.folder / f"marks-{digest(tuple(exam.protocol), exam.scenarios, exam.seed)}.npz"
+
+    def complete(self) -> str | None:
+        """Why it failed, if it did."""
+        log = self.folder / "error.txt"
+        try:
+            # One core a run, so that a minute buys the same for every model however many run at once.
+            with unseen(), threads(1):
+                self._train()
+                self._examine()
+        except Exception as error:  # A user's model may raise anything, and the other runs must go on.
+            self.folder.mkdir(parents=True, exist_ok=True)
+            log.write_text(traceback.format_exc(), encoding="utf-8")
+            return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error} (see {log})"
+        log.unlink(missing_ok=True)
+        return None
+
+    def _train(self) -> None:
+        if self.model_folder.exists():
+            return
+        exam, design = self.exam, self.entry.design
+        if design.architecture(exam.task.kind).fitted_by == "gradient":
+            # Loading Lightning would otherwise come out of the first run's minutes.
+            import_module("strikepoint.training.fitting")
+        budget = Budget(self.steps, self.seconds)
+        Job(exam.dataset, exam.task, exam.split, design, self.seed, budget, self.entry.start).run(self.model_folder)
+
+    def _examine(self) -> None:
+        if self.marks_file.exists():
+            return
+        exam, model = self.exam, load(self.model_folder)
+        scaling = training_scaling(exam.dataset, exam.task, exam.split) if self.entry.start else model.card.scaling
+        with torch.no_grad():
+            exam.marks(scaling, partial(ModelAnswers, model)).write(self.marks_file)

@@ -1,0 +1,110 @@
+"""A user's own PyTorch module or scikit-learn-style estimator, as an architecture like any other."""
+
+import hashlib
+import inspect
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, Literal
+
+from torch import Tensor, nn
+
+from strikepoint.errors import InputError
+from strikepoint.models.estimator import Estimator, EstimatorSettings
+from strikepoint.models.ports import Ports
+from strikepoint.models.registry import Architecture
+from strikepoint.settings import Settings
+
+Maker = Callable[[int, int, int], nn.Module]
+
+_DEFAULTS = {"window": 32, "validation_windows": 256, "folds": 3, "spectral_frames": (8, 16, 32)}
+
+
+class OwnSettings(Settings):
+    missing: Literal["mean", "nan"] = "mean"
+    """What the module gets for a missing input."""
+
+
+class OwnNetwork(nn.Module):
+    def __init__(self, make: Maker, last_step: bool, ports: Ports, settings: OwnSettings) -> None:
+        super().__init__()
+        self.module = make(ports.inputs, ports.targets, ports.window)
+        self.last_step, self.targets, self.fills = last_step, ports.targets, settings.missing == "mean"
+        if not isinstance(self.module, nn.Module):
+            raise InputError(f"{make} gave a {type(self.module).__name__}, not a torch.nn.Module.")
+
+    def forward(self, windows: Tensor) -> Tensor:
+        output: Tensor = self.module(windows.nan_to_num() if self.fills else windows)
+        batch, window, _ = windows.shape
+        shapes = [(batch, window, self.targets), (batch, 1, self.targets), (batch, self.targets)]
+        if not isinstance(output, Tensor) or output.shape not in shapes:
+            given = list(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
+            raise InputError(
+                f"{type(self.module).__name__} gave {given} for inputs {list(windows.shape)}. It must give "
+                f"[batch, window, targets] or [batch, targets], with {self.targets} targets."
+            )
+        output = output.reshape(batch, -1, self.targets)
+        return output[:, -1:] if self.last_step else output
+
+
+def architectures(model: Any, settings: dict[str, Any]) -> dict[str, Architecture]:
+    """By the tasks that it serves."""
+    presets = dict.fromkeys(("small", "paper"), _DEFAULTS | settings)
+    if hasattr(model, "fit") and hasattr(model, "predict") and not isinstance(model, nn.Module):
+        estimator = model() if isinstance(model, type) else model
+        tasks = ("disruption",) if hasattr(estimator, "predict_proba") else ("reconstruct", "forecast")
+        described = repr(getattr(estimator, "get_params", estimator.__dict__.copy)())
+        return dict.fromkeys(
+            tasks,
+            Architecture(
+                partial(Estimator, estimator),
+                EstimatorSettings,
+                presets,
+                fitted_by="estimator",
+                one_a_member=True,
+                fingerprint=_digest([described, *_sources(type(estimator))]),
+            ),
+        )
+    if isinstance(model, nn.Module) or not callable(model):
+        raise InputError(
+            f"a {type(model).__name__} object cannot be registered. Give a class or function that makes a new module "
+            "from (inputs, targets, window), or an estimator with fit and predict."
+        )
+    fingerprint = _fingerprint(model, presets["small"]["window"])
+    # Ahead of its last step a window holds the future, which a forecast or a risk must not learn to read.
+    return {
+        task: Architecture(
+            partial(OwnNetwork, model, task != "reconstruct"),
+            OwnSettings,
+            presets,
+            one_a_member=True,
+            fingerprint=fingerprint,
+        )
+        for task in ("reconstruct", "forecast", "disruption")
+    }
+
+
+def _sources(code: Any) -> list[str]:
+    """Method by method, since a notebook keeps the source of functions and not of classes."""
+    found = []
+    for part in vars(code).values() if isinstance(code, type) else [code]:
+        with suppress(OSError, TypeError):
+            found.append(inspect.getsource(part))
+    return found
+
+
+def _fingerprint(make: Maker, window: Any) -> str:
+    import torch
+
+    texts = _sources(make)
+    # A module that takes only certain sizes is told apart by its maker's source alone.
+    with suppress(Exception), torch.random.fork_rng(devices=[]):
+        trial = make(8, 8, window)
+        kinds = {type(part): None for part in trial.modules() if not type(part).__module__.startswith("torch.")}
+        texts += [repr(trial), *(text for kind in kinds for text in _sources(kind))]
+    return _digest(texts)
+
+
+def _digest(texts: list[str]) -> str:
+    return hashlib.sha256(re.sub(r" at 0x\w+", "", "".join(texts)).encode()).hexdigest()[:16]

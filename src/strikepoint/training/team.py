@@ -1,0 +1,146 @@
+"""The processes that train one model together: started by SLURM or torchrun, or else from here."""
+
+import os
+import pickle
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from strikepoint.errors import InputError, notices
+from strikepoint.progress import unseen
+
+# For each launcher, the variables that hold the number of its processes and this one's rank.
+_LAUNCHERS: dict[Literal["torchrun", "slurm"], tuple[str, str]] = {
+    "torchrun": ("WORLD_SIZE", "RANK"),
+    "slurm": ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
+}
+
+
+@dataclass(frozen=True)
+class Team:
+    devices: int = 1
+    """On each node: GPUs, or processes where there is none."""
+    nodes: int = 1
+    rank: int = 0
+    launcher: Literal["torchrun", "slurm", "own"] = "own"
+
+    @classmethod
+    def of(cls, devices: int, nodes: int) -> "Team":
+        """One process unless more are asked for, since the tasks of a cluster's job may be separate trainings."""
+        if min(devices, nodes) < 1:
+            raise InputError("--devices and --nodes take whole numbers from 1 up.")
+        if devices * nodes == 1:
+            return ALONE
+        for launcher, (size, rank) in _LAUNCHERS.items():
+            if (started := int(os.environ.get(size, 1))) > 1:
+                if started != devices * nodes:
+                    raise InputError(
+                        f"{launcher} started {started} processes, and --devices times --nodes is {devices * nodes}. "
+                        "Start one for each device."
+                    )
+                return cls(devices, nodes, int(os.environ[rank]), launcher)
+        if nodes > 1:
+            raise InputError("several --nodes need a launcher. Run this command under srun or torchrun.")
+        return cls(devices)
+
+    @property
+    def size(self) -> int:
+        return self.devices * self.nodes
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the process that validates, prints and writes."""
+        return self.rank == 0
+
+    @contextmanager
+    def assembled(self, follow: Callable[["Team"], None]) -> Iterator[None]:
+        """Have the other processes call `follow` meanwhile, unless a launcher runs this same program in them."""
+        with ExitStack() as stack:
+            if self.size > 1:
+                self._require_devices()
+                stack.callback(_disband)
+            if not self.leads:
+                notices.addFilter(_silence)
+                stack.enter_context(unseen())
+            elif self.size > 1 and self.launcher == "own":
+                meeting = Path(stack.enter_context(tempfile.TemporaryDirectory()), "meeting")
+                followers = [_start(stack) for _ in range(1, self.size)]
+                for rank, follower in enumerate(followers, start=1):
+                    _brief(follower, (follow, replace(self, rank=rank), meeting))
+                if not all(follower.stdout and follower.stdout.readline() for follower in followers):
+                    raise InputError("another process of the training could not start. Its error stands above.")
+                _meet(self, meeting)
+            yield
+
+    def _require_devices(self) -> None:
+        import torch
+
+        gpus = torch.cuda.device_count()
+        if self.launcher == "own" and self.devices > (present := gpus or os.cpu_count() or 1):
+            raise InputError(f"this machine has {present} {'GPUs' if gpus else 'cores'}. Give no more --devices.")
+
+
+ALONE = Team()
+
+
+def _silence(_: object) -> bool:
+    return False
+
+
+def _start(stack: ExitStack) -> "subprocess.Popen[bytes]":
+    # Lightning's own launcher would run the user's whole script again, and has none to run in a notebook.
+    follower = subprocess.Popen(
+        [sys.executable, "-c", f"from {__name__} import _follow; _follow()"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+        start_new_session=True,
+    )
+    stack.enter_context(follower)
+    stack.callback(follower.kill)
+    return follower
+
+
+def _brief(follower: "subprocess.Popen[bytes]", orders: object) -> None:
+    import cloudpickle
+
+    assert follower.stdin
+    cloudpickle.dump(orders, follower.stdin)
+    follower.stdin.flush()
+
+
+def _follow() -> None:
+    ready, sys.stdout = sys.stdout, sys.stderr
+    follow, team, meeting = pickle.load(sys.stdin.buffer)
+
+    def end_with_leader() -> None:
+        os.read(0, 1)
+        os._exit(1)
+
+    threading.Thread(target=end_with_leader, daemon=True).start()
+    print(file=ready, flush=True)
+    _meet(team, meeting)
+    follow(team)
+
+
+def _meet(team: Team, meeting: Path) -> None:
+    """Through a private file and the loopback interface, so that no port opens to the network."""
+    import torch
+
+    backend = "nccl" if torch.cuda.is_available() else "gloo"
+    os.environ.setdefault(f"{backend.upper()}_SOCKET_IFNAME", socket.if_indextoname(1))
+    torch.distributed.init_process_group(backend, meeting.as_uri(), rank=team.rank, world_size=team.size)
+
+
+def _disband() -> None:
+    import torch
+
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
