@@ -1,4 +1,4 @@
-"""`sonnet` (Shu and Lampos, AAAI 2026): learnt wavelets, weighted by spectral coherence and mixed by a Koopman operator."""
+"""`sonnet` (Shu and Lampos, AAAI 2026): learnt wavelets, weighted by coherence and mixed by a Koopman operator."""
 
 import math
 
