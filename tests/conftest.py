@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 from pulses import options, pulse_dataset
-from toy import INPUTS, TINY, toy_dataset
+from toy import INPUTS, TINY, TINY_BASELINES, toy_dataset
 
 import strikepoint
 from strikepoint.cli import main
@@ -46,8 +46,10 @@ def trained(made_once, toy):
     """trained(name) is that model of the toy device's flux."""
 
     def get(name, target="flux"):
-        settings = {"t1": TINY, "safedivertor": TINY, "gru": {"window": 30, "batch": 16}}.get(name)
+        settings = {"t1": TINY, "safedivertor": TINY, "gru": {"window": 30, "batch": 16}, **TINY_BASELINES}.get(name)
         steps = 200 if name == "gru" else 800
+        if name in TINY_BASELINES:
+            steps = 500 if target == "flux" else 150
 
         def train(path):
             strikepoint.train(toy, path, target=target, inputs=INPUTS, model=name, steps=steps, settings=settings)

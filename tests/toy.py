@@ -38,6 +38,18 @@ def toy_shot(number, steps=300):
 
 INPUTS = ["ip", "density", "beam", "probes"]
 TINY = {"window": 16, "features": 8, "spectral_frames": (8, 16), "validation_windows": 16}
+_BASELINE = {"window": 16, "batch": 16, "learning_rate": 4e-3, "validation_windows": 16}
+_PATCHED = _BASELINE | {"patch": 8, "width": 32, "hidden": 64}
+TINY_BASELINES = {
+    "itransformer": _BASELINE,
+    "simpletm": _BASELINE,
+    "timer-xl": _PATCHED,
+    "timexer": _PATCHED | {"heads": 2},
+    "timefilter": _PATCHED | {"layers": 2},
+    "crosslinear": _PATCHED,
+    "timeperceiver": _PATCHED | {"latent_width": 16, "latent_hidden": 32},
+    "sonnet": _BASELINE | {"width": 32},
+}
 
 
 def toy_dataset(path, numbers=range(1, 21), change=lambda shot: shot):

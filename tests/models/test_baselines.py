@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load, save
 from torch import nn
 
+import strikepoint
 from strikepoint import InputError
 from strikepoint.models import build
 from strikepoint.models.baselines.layers import Attention, EncoderLayer
@@ -159,6 +160,12 @@ def test_the_inputs_are_told_apart(name):
         for key, parameter in network.named_parameters():
             parameter.data += ("analysis" in key) * torch.randn_like(parameter)
     assert (network(signals) - network(signals.flip(-1))).abs().max() > 1e-5
+
+
+@every_baseline
+def test_a_scalar_target_is_learnt(name, trained, toy):
+    scores = strikepoint.evaluate(trained(name, target="total"), toy)["scores"]
+    assert scores[name]["newest_step"]["mse"] <= 0.8 * scores["mean"]["newest_step"]["mse"]
 
 
 @every_baseline

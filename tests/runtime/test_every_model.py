@@ -1,10 +1,14 @@
-"""What holds for every model that reconstructs."""
+"""The conformance suite: what holds for every registered model that reconstructs."""
+
+import shutil
 
 import numpy as np
 import pytest
+import torch
 import xarray as xr
 from toy import INPUTS, toy_shot, with_values
 
+import strikepoint
 from strikepoint import InputError, Status
 from strikepoint.models.registry import names_for
 
@@ -13,6 +17,12 @@ FIELDS = ("flux", "flux_lower", "flux_upper", "status")
 
 @pytest.fixture(params=names_for("reconstruct"))
 def model(request, trained):
+    return trained(request.param)
+
+
+@pytest.fixture(params=[name for name in names_for("reconstruct") if name != "mean"])
+def reading_model(request, trained):
+    """Every model that reads its inputs."""
     return trained(request.param)
 
 
@@ -37,6 +47,38 @@ def test_a_prediction_is_whole_and_labelled(model):
     assert prediction["flux"].units == "MW/m^2"
     assert (prediction["flux_lower"] < prediction["flux"]).all()
     assert (prediction["flux"] < prediction["flux_upper"]).all()
+
+
+def test_the_task_is_learnt(reading_model, toy):
+    scores = strikepoint.evaluate(reading_model, toy)["scores"]
+    ours, floor = (scores[name]["newest_step"]["mse"] for name in (reading_model.card.design.name, "mean"))
+    assert ours <= 0.8 * floor
+
+
+def test_the_targets_are_told_apart(model):
+    profile = model.predict(toy_shot(50))["flux"].mean("time")
+    assert xr.corr(profile, toy_shot(50)["flux"].mean("time")) > 0.8
+
+
+def test_the_level_of_the_inputs_counts(reading_model):
+    """More power throughout changes no signal's shape, so a model that normalises each window would miss it."""
+    shot = toy_shot(50)
+
+    def flux_with(power):
+        changed = with_values(shot, "ip", np.s_[:], shot["ip"].values + 0.05 * power)
+        changed["probes"][:, 2] += power
+        # The first steps are left out, as their windows reach back before the shot.
+        return reading_model.predict(changed)["flux"][50:].mean()
+
+    true_rise = 0.8 * (shot["flux"].mean("position") / shot["total"])[50:].mean()
+    assert flux_with(0.5) - flux_with(-0.5) > 0.2 * true_rise
+
+
+def test_a_fresh_load_predicts_the_same(model, faulty, tmp_path):
+    # With another seed, any random number that was not saved would show.
+    torch.manual_seed(1234)
+    loaded = strikepoint.load(shutil.copytree(model.path, tmp_path / "copy"))
+    xr.testing.assert_equal(loaded.predict(faulty), model.predict(faulty))
 
 
 @pytest.mark.parametrize("cut", [1, 95, 101])

@@ -62,5 +62,8 @@ class CrossLinear(nn.Module):
 
 
 CROSSLINEAR = baseline(
-    CrossLinear, CrossLinearSettings, paper={}, small={"width": 32, "hidden": 64, "patch": 16, "learning_rate": 3e-3}
+    CrossLinear,
+    CrossLinearSettings,
+    paper={},
+    small={"width": 32, "hidden": 64, "patch": 16, "batch": 16, "learning_rate": 3e-3},
 )

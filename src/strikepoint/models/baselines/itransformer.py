@@ -37,5 +37,14 @@ ITRANSFORMER = baseline(
     ITransformer,
     ITransformerSettings,
     paper={},
-    small={"width": 32, "hidden": 64, "heads": 2, "layers": 2, "dropout": 0.0, "learning_rate": 3e-3},
+    small={
+        "width": 48,
+        "hidden": 96,
+        "heads": 1,
+        "layers": 2,
+        "dropout": 0.0,
+        "batch": 16,
+        "learning_rate": 8e-3,
+        "weight_decay": 0.1,
+    },
 )

@@ -1,5 +1,6 @@
 """The Transformer's layers, over [batch, tokens, width]."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -8,7 +9,7 @@ from strikepoint.models.baselines.presets import AttentionSettings
 
 def split_heads(tokens: Tensor, heads: int) -> Tensor:
     """[batch, heads, tokens, width / heads]."""
-    return tokens.unflatten(-1, (heads, -1)).transpose(1, 2)
+    return torch.unflatten(tokens, -1, (heads, -1)).transpose(1, 2)
 
 
 def join_heads(tokens: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from strikepoint.models.registry import Architecture
 from strikepoint.settings import Settings
 
 _PAPER = {"window": 500, "batch": 32, "learning_rate": 1e-4, "validation_windows": 12}
-_SMALL = {"window": 32, "batch": 8, "validation_windows": 256}
+_SMALL = {"window": 32, "validation_windows": 256}
 
 
 class AttentionSettings(Settings):

@@ -124,12 +124,13 @@ SIMPLETM = baseline(
     paper={},
     small={
         "width": 32,
-        "hidden": 64,
+        "hidden": 96,
         "layers": 1,
-        "levels": 1,
-        "wedge_share": 0.3,
+        "levels": 2,
+        "wedge_share": 0.0,
         "dropout": 0.0,
         "projection_dropout": 0.0,
-        "learning_rate": 1e-2,
+        "batch": 16,
+        "learning_rate": 4e-3,
     },
 )

@@ -132,5 +132,14 @@ TIMEFILTER = baseline(
     TimeFilter,
     TimeFilterSettings,
     paper={"batch": 4},
-    small={"width": 32, "hidden": 64, "heads": 1, "layers": 1, "patch": 16, "dropout": 0.0, "learning_rate": 3e-3},
+    small={
+        "width": 64,
+        "hidden": 128,
+        "heads": 4,
+        "layers": 1,
+        "patch": 32,
+        "dropout": 0.0,
+        "batch": 4,
+        "learning_rate": 1.5e-3,
+    },
 )

@@ -34,13 +34,13 @@ class Rotary(nn.Module):
 
     def __init__(self, tokens: int, head_width: int) -> None:
         super().__init__()
-        self.angles = constant(sinusoids(tokens, head_width // 2).unflatten(1, (-1, 2)))
+        self.angles = constant(sinusoids(tokens, head_width // 2).reshape(tokens, -1, 2))
 
     def forward(self, heads: Tensor) -> Tensor:
         """The heads may be those of the last tokens alone."""
         sine, cosine = self.angles[-heads.shape[-2] :].unbind(-1)
         turned, kept = heads.chunk(2, dim=-1)
-        x, y = turned.unflatten(-1, (-1, 2)).unbind(-1)
+        x, y = torch.unflatten(turned, -1, (-1, 2)).unbind(-1)
         turned = torch.stack([x * cosine - y * sine, x * sine + y * cosine], dim=-1).flatten(-2)
         return torch.cat([turned.to(kept.dtype), kept], dim=-1)
 
@@ -84,5 +84,14 @@ TIMER_XL = baseline(
     TimerXl,
     TimerXlSettings,
     paper={"batch": 4},
-    small={"width": 32, "hidden": 64, "heads": 2, "layers": 2, "patch": 16, "dropout": 0.0, "learning_rate": 3e-3},
+    small={
+        "width": 32,
+        "hidden": 64,
+        "heads": 2,
+        "layers": 1,
+        "patch": 16,
+        "dropout": 0.0,
+        "batch": 8,
+        "learning_rate": 1e-2,
+    },
 )

@@ -66,5 +66,14 @@ TIMEXER = baseline(
     TimeXer,
     TimeXerSettings,
     paper={"batch": 16},
-    small={"width": 32, "hidden": 64, "heads": 2, "layers": 2, "patch": 16, "dropout": 0.0, "learning_rate": 3e-3},
+    small={
+        "width": 64,
+        "hidden": 64,
+        "heads": 8,
+        "layers": 2,
+        "patch": 32,
+        "dropout": 0.0,
+        "batch": 4,
+        "learning_rate": 2e-3,
+    },
 )

@@ -18,7 +18,7 @@ def patch_count(window: int, patch: int) -> int:
 
 def patches_of(series: Tensor, patch: int) -> Tensor:
     """[..., patches, patch]. Any padding is in front, so that the newest step always ends a patch."""
-    return functional.pad(series, (-series.shape[-1] % patch, 0)).unflatten(-1, (-1, patch))
+    return torch.unflatten(functional.pad(series, (-series.shape[-1] % patch, 0)), -1, (-1, patch))
 
 
 class TargetTokens(nn.Module):
