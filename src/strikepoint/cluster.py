@@ -98,7 +98,7 @@ class Workers:
         """
         if self.client is None:
             return [partial(work, item) for item in items]
-        from distributed import KilledWorker, wait
+        from distributed import KilledWorker
 
         # As a task of its own, `work` travels to each worker once, and keeps what it caches there.
         sent = self.client.submit(_Parcel(work).opened, pure=False)
@@ -109,7 +109,8 @@ class Workers:
         def receive(place: int) -> Result:
             if isinstance(futures[place].exception(), KilledWorker):
                 # Dask also blames the items that only waited on a dying worker, so this one is tried alone.
-                wait(futures)
+                for future in futures:
+                    future.exception()
                 futures[place] = submit(place)
             try:
                 result, given = futures[place].result()

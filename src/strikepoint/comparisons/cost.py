@@ -48,7 +48,7 @@ def multiply_adds(network: nn.Module, window: Tensor) -> int:
     with (
         torch.no_grad(),
         sdpa_kernel(SDPBackend.MATH),
-        torch.backends.mkldnn.flags(enabled=False),
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
         FlopCounterMode(display=False) as counter,
     ):
         network(window)

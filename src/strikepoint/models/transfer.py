@@ -85,7 +85,7 @@ def transfer(
     inputs = _runs(before.signals, after.signals, channels)
     targets = _Run(before.targets, np.linspace(0, before.targets - 1, after.targets).round().astype(np.intp))
     trials = [_widened(before, width) for width in _TRIAL_WIDTHS]
-    trials.append(replace(before, targets=before.targets + (before.targets != after.targets)))
+    trials.append(replace(before, targets=before.targets + 1))
     with torch.random.fork_rng(devices=[]):
         shapes = [{name: value.shape for name, value in _tensors(build(trial)).items()} for trial in trials]
     by_channel = any(getattr(part, "keeps_channels_together", False) for part in new.modules())

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from strikepoint.conditioning.learned import ChannelHabits, Scaling
 
 RATE_SHARE = 0.25
-"""Of the saved model's learning rate."""
+"""Of the saved model's learning rate, where most inputs are known. With more to learn, the rate stays whole."""
 # A signal keeps its scaling unless its new mean lies further off, or it varies more widely, in old deviations.
 FARTHEST = 5.0
 
@@ -137,7 +137,7 @@ class Inheritance:
             notices.warning("Inputs of %s that the new model does without: %s", path, listing(lacking))
         design = self._design
         kept = design.network | design.recipe.model_dump(exclude={"precision"})
-        if not self.model.card.training.started_from:
+        if not self.model.card.training.started_from and (self._channels(task) >= 0).mean() > 0.5:
             kept["learning_rate"] *= RATE_SHARE
         return Design.of(design.name, design.preset, {**kept, **settings}, task.kind, task.rate)
 

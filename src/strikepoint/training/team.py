@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -76,6 +77,7 @@ class Team:
                     _brief(follower, (follow, replace(self, rank=rank), meeting))
                 if not all(follower.stdout and follower.stdout.readline() for follower in followers):
                     raise InputError("another process of the training could not start. Its error stands above.")
+                stack.enter_context(_minding(followers))
                 _meet(self, meeting)
             yield
 
@@ -106,6 +108,18 @@ def _start(stack: ExitStack) -> "subprocess.Popen[bytes]":
     stack.enter_context(follower)
     stack.callback(follower.kill)
     return follower
+
+
+@contextmanager
+def _minding(followers: list["subprocess.Popen[bytes]"]) -> Iterator[None]:
+    """The loss of a process shows in the others as a broken connection."""
+    try:
+        yield
+    except RuntimeError as error:
+        time.sleep(0.2)
+        if not any(follower.poll() for follower in followers):
+            raise
+        raise InputError("another process of the training died. The same command goes on from there.") from error
 
 
 def _brief(follower: "subprocess.Popen[bytes]", orders: object) -> None:

@@ -1,0 +1,128 @@
+"""Training in two real processes."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import psutil
+import pytest
+import torch
+from own_models import POINTWISE
+from pulses import options
+from safetensors.torch import load_file
+from toy import INPUTS, TINY, toy_dataset, with_values
+
+import strikepoint
+from strikepoint import InputError
+from strikepoint.training.team import Team
+
+slow = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def gappy(made_once):
+    """The processes' parts of a batch hold different numbers of labels."""
+
+    def holed(shot):
+        return with_values(shot, "flux", np.s_[: 10 * shot.attrs["shot"], : shot.attrs["shot"] % 15], np.nan)
+
+    return made_once("gappy", lambda path: toy_dataset(path, change=holed))
+
+
+def assert_same_weights(first, second):
+    one, other = (load_file(folder / "weights.safetensors") for folder in (first, second))
+    torch.testing.assert_close(one, other, rtol=1e-3, atol=2e-4)
+
+
+def command_line(dataset, out, *more):
+    arguments = ["train", dataset, "--target", "flux", "--model", "gru", "--set", "window=20", "--out", out, *more]
+    return [sys.executable, "-m", "strikepoint", *map(str, arguments)]
+
+
+def alone(dataset, out, steps):
+    return strikepoint.train(dataset, out, target="flux", model="gru", settings={"window": 20}, steps=steps).path
+
+
+@slow
+@pytest.mark.parametrize(("name", "settings"), [("safedivertor", TINY), ("sentinel", {"dropout": 0}), ("mine", {})])
+def test_two_processes_give_the_weights_of_one(name, settings, gappy, tmp_path):
+    strikepoint.models.register("mine", **POINTWISE)
+    terms = {"target": "flux", "inputs": INPUTS, "model": name, "settings": settings, "steps": 20}
+    one, two = (strikepoint.train(gappy, tmp_path / str(count), devices=count, **terms) for count in (1, 2))
+    assert one.card.training.history[-1] == pytest.approx(two.card.training.history[-1], rel=1e-4)
+    assert two.card.training.history[-1][1] < two.card.training.history[0][1]
+    if name != "safedivertor":  # Adam turns the rounding in its keys' biases, which have no effect, into whole steps.
+        assert_same_weights(one.path, two.path)
+    assert not psutil.Process().children()
+
+
+@slow
+@pytest.mark.parametrize(
+    ("task", "name"), [("forecast", "sentinel"), ("disruption", "sentinel"), ("disruption", "lstm")]
+)
+def test_so_they_do_for_the_other_tasks(task, name, pulses, tmp_path):
+    terms = options(task, name) | {"steps": 20}
+    terms["settings"] |= {"dropout": 0} if name == "lstm" else {}
+    assert_same_weights(*(strikepoint.train(pulses, tmp_path / str(n), devices=n, **terms).path for n in (1, 2)))
+
+
+@slow
+def test_two_nodes_under_slurms_variables_give_them_too(gappy, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    job = {"SLURM_NTASKS": 2, "SLURM_STEP_NUM_TASKS": 2, "SLURM_NTASKS_PER_NODE": 1, "SLURM_NNODES": 2}
+    job |= {"SLURM_JOB_NAME": "test", "SLURM_NODELIST": "127.0.0.1", "SLURM_LOCALID": 0, "MASTER_PORT": port}
+    tasks = [
+        subprocess.Popen(
+            command_line(gappy, tmp_path / "two", "--steps", 20, "--nodes", 2),
+            env=os.environ | {key: str(value) for key, value in (job | {"SLURM_PROCID": n, "SLURM_NODEID": n}).items()},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for n in range(2)
+    ]
+    assert ["Trained gru" in task.communicate(timeout=200)[0] for task in tasks] == [True, False]
+    assert [task.returncode for task in tasks] == [0, 0]
+    assert_same_weights(alone(gappy, tmp_path / "one", 20), tmp_path / "two")
+
+
+@slow
+def test_a_lost_process_ends_the_training_which_then_goes_on(gappy, tmp_path):
+    out = tmp_path / "model"
+    leader = psutil.Popen(command_line(gappy, out, "--minutes", 0.4, "--devices", 2), stderr=subprocess.PIPE, text=True)
+    while not list(tmp_path.glob("model.unfinished/*.ckpt")):
+        assert leader.poll() is None
+        time.sleep(0.1)
+    leader.children()[0].kill()
+    errors = leader.communicate(timeout=100)[1]
+    assert leader.returncode == 1
+    assert "Traceback" not in errors
+    again = subprocess.run(command_line(gappy, out, "--minutes", 0.4, "--devices", 2), capture_output=True, text=True)
+    assert "Resuming" in again.stderr
+    assert strikepoint.load(out).card.training.validation_mse < 0.1
+
+
+@pytest.mark.parametrize("name", ["sentinel", "safedivertor"])
+def test_mixed_precision_learns_as_full_precision_does(name, toy, tmp_path):
+    def error(precision):
+        settings = {"precision": precision} | (TINY if name == "safedivertor" else {})
+        out = tmp_path / str(precision)
+        return strikepoint.train(toy, out, target="flux", model=name, steps=40, settings=settings).card.training
+
+    full, mixed = error(32), error("bf16-mixed")
+    assert mixed.validation_mse != full.validation_mse
+    assert mixed.validation_mse == pytest.approx(full.validation_mse, rel=0.2)
+
+
+def test_a_launcher_must_have_started_one_process_a_device(monkeypatch):
+    with pytest.raises(InputError, match="srun or torchrun"):
+        Team.of(1, 2)
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    monkeypatch.setenv("SLURM_PROCID", "3")
+    assert Team.of(1, 1).leads
+    assert Team.of(2, 2) == Team(2, 2, 3, "slurm")
+    with pytest.raises(InputError, match="started 4 processes"):
+        Team.of(8, 1)
