@@ -15,7 +15,10 @@ ROOT = Path(__file__).parent.parent
 
 def test_the_manuals_commands_and_snippets_run(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    pages = [f"docs/{name}.md" for name in ("commands", "running-live", "forecasts-and-alarms", "stress-testing")]
+    pages = [
+        f"docs/{name}.md"
+        for name in ("commands", "running-live", "forecasts-and-alarms", "stress-testing", "comparing")
+    ]
     manual = "".join((ROOT / page).read_text() for page in (*pages, "README.md"))
     blocks = re.findall(r"```(console|python)\n(.*?)```", manual, re.DOTALL)
     assert len(blocks) >= 10

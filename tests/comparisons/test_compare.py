@@ -74,7 +74,7 @@ def test_the_files_hold_the_same_table(done, result):
     by_shot = pd.read_csv(done / "comparison-by-shot.csv").groupby("model")["mse"].mean()
     assert by_shot[T1] == pytest.approx(table.loc[T1, "mse"])
     for suffix in ("tex", "html"):
-        assert f"{figure['value']:#.3g} (" in (done / f"comparison.{suffix}").read_text()
+        assert f"{figure['value']:#.3g} " in (done / f"comparison.{suffix}").read_text()
 
 
 def test_only_what_is_new_is_trained(copied, result, toy, trainings):

@@ -52,6 +52,17 @@ def test_the_report_draws_offline_and_keeps_names_as_text(tmp_path, target, heat
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("target", "heatmaps"), [("flux", 9), ("total", 0)])
+def test_a_comparison_is_drawn(tmp_path, target, heatmaps):
+    dataset = toy_dataset(tmp_path / "data", change=lambda shot: shot.rename({target: HOSTILE}))
+    strikepoint.compare(dataset, tmp_path / "c", models=["ridge"], target=HOSTILE)
+    with opened(tmp_path / "c/comparison.html") as page:
+        page.wait_for_function(f"document.querySelectorAll('.hm image').length == {heatmaps}")
+        assert HOSTILE in "".join(page.locator(".main-svg").all_text_contents())
+        assert not page.locator("b").count()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["forecast", "disruption"])
 @pytest.mark.parametrize("study", ["evaluate", "stress"])
 def test_forecasts_alarms_and_faults_are_drawn(tmp_path, command, task, study):

@@ -64,7 +64,8 @@ def _maps(plan: Plan, columns: list[_Column]) -> go.Figure:
             figure.add_trace(heatmap.update(hovertemplate="%{x:.3f} s, %{y}<extra></extra>"), row, place)
     for row, name in enumerate(names, start=1):
         figure.update_yaxes(title_text=label(name).replace(":", "<br>"), title_font_size=12, nticks=4, row=row, col=1)
-    ticks = np.linspace(0, 1, 5)
+    step = float(f"{span / 4:.0e}")
+    ticks = step * np.arange(np.ceil(low / step), high / step) + 0.0
     inferno = go.layout.Coloraxis(colorscale="Inferno").colorscale
     figure.update_layout(
         coloraxis={
@@ -76,8 +77,8 @@ def _maps(plan: Plan, columns: list[_Column]) -> go.Figure:
             "cmax": 255,
             "colorbar": {
                 "title": {"text": label(target.name, target.unit), "side": "right"},
-                "tickvals": 1 + _SHADES * ticks,
-                "ticktext": [f"{value:.3g}" for value in low + span * ticks],
+                "tickvals": 1 + _SHADES * (ticks - low) / span,
+                "ticktext": [f"{value:.4g}" for value in ticks],
                 "thickness": 14,
                 "lenmode": "pixels",
                 "len": 240,
@@ -121,6 +122,8 @@ def _overview(result: dict[str, Any]) -> go.Figure:
     figure.update_traces(mode="markers", showlegend=False)
     figure.update_yaxes(tickvals=list(range(len(names))), ticktext=names, range=[len(names) - 0.4, -0.6])
     figure.update_xaxes(title_text=label(heading(score, result["unit"])), type="linear" if score == "auc" else "log")
+    if score != "auc":
+        figure.update_xaxes(minorloglabels="complete")
     return styled(figure, 120 + 32 * len(names))
 
 

@@ -128,7 +128,7 @@ class Inheritance:
             raise InputError(f"{path} runs at {old.rate:g} Hz, and the shots at {task.rate:g}. Import with its --rate.")
         if isinstance(task, Forecast) and task.label_width != old.label_width:
             raise InputError(f"{path} forecasts other points. Keep its --horizon, --average and the target's width.")
-        if (self._channels(task) < 0).all():
+        if not self.known_share(task):
             raise InputError(
                 f"no input has the name of one of {path}: {listing(signal.name for signal in old.inputs)}. "
                 "Give the same signals the same names with `import --signals`."
@@ -137,9 +137,23 @@ class Inheritance:
             notices.warning("Inputs of %s that the new model does without: %s", path, listing(lacking))
         design = self._design
         kept = design.network | design.recipe.model_dump(exclude={"precision"})
-        if not self.model.card.training.started_from and (self._channels(task) >= 0).mean() > 0.5:
+        if (known := self.known_share(task)) <= 0.5:
+            notices.warning(
+                "%s knows only %s of the inputs. Training anew may do better: `compare --from` tells.",
+                path,
+                f"{known:.0%}",
+            )
+        elif not self.model.card.training.started_from:
             kept["learning_rate"] *= RATE_SHARE
         return Design.of(design.name, design.preset, {**kept, **settings}, task.kind, task.rate)
+
+    def known_share(self, task: Task) -> float:
+        return float((self._channels(task) >= 0).mean())
+
+    def earned_trust(self, task: Task) -> float:
+        """A cautious network's, as far as it still reads what it read then."""
+        trust: float = getattr(self.model.networks[self.model.card.design.name], "trust", 0.0)
+        return trust * self.known_share(task)
 
     def _channels(self, task: Task) -> np.ndarray:
         """For each of the task's channels, its place among the saved model's, or -1."""

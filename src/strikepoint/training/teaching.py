@@ -118,7 +118,7 @@ class Teaching:
         elif self._fitted_by == "gradient":
             self._fit(WindowLesson(network, data, recipe), validation)
         if isinstance(network, CautiousNetwork):
-            settle_trust(network, validation, getattr(self.start and self.start.model.networks[name], "trust", 0.0))
+            settle_trust(network, validation, self.start.earned_trust(task) if self.start else 0.0)
         if isinstance(network, Sentinel):
             settle_unease(network, validation)
         if Validation(data.validation, floors.ridge, recipe).score().mse < _COPY_ERROR:
