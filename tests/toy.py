@@ -45,7 +45,7 @@ TINY_BASELINES = {
     "simpletm": _BASELINE,
     "timer-xl": _PATCHED,
     "timexer": _PATCHED | {"heads": 2},
-    "timefilter": _PATCHED | {"layers": 2},
+    "timefilter": _PATCHED | {"layers": 2, "heads": 2},
     "crosslinear": _PATCHED,
     "timeperceiver": _PATCHED | {"latent_width": 16, "latent_hidden": 32},
     "sonnet": _BASELINE | {"width": 32},
