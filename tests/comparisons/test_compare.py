@@ -83,6 +83,9 @@ def test_only_what_is_new_is_trained(copied, result, toy, trainings):
     assert trainings == []
     strikepoint.compare(toy, copied, models=[GRU], **TERMS | {"seeds": 3})
     assert trainings == ["gru"]
+    shutil.rmtree(copied / result["runs"]["ridge"][0]["model"])
+    strikepoint.compare(toy, copied, models=[GRU], **TERMS)
+    assert trainings == ["gru", "ridge"]
 
 
 def test_an_interrupted_comparison_goes_on_to_the_same_result(result, toy, tmp_path, trainings, monkeypatch):

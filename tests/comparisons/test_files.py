@@ -78,6 +78,14 @@ def test_files_join_a_comparison_that_they_cover(command, toy, tmp_path):
     assert "no predictions for the test shots" in command(*arguments, tmp_path / "d", "--folds", 2)[2]
 
 
+def test_files_of_one_name_are_told_apart_by_their_folders(toy, tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+    tables = [offset_table(toy, tmp_path / name / "p.csv", (3, 4)) for name in "ab"]
+    result = strikepoint.compare(toy, tmp_path / "c", predictions=tables, target="total", scenarios=[])
+    assert list(result["scores"])[:2] == ["a/p.csv", "b/p.csv"]
+
+
 def test_a_file_without_the_target_is_named(toy, tmp_path):
     with pytest.raises(InputError, match=r"theirs\.csv: shot 3: it has no 'total', but guess"):
         strikepoint.score(offset_table(toy, tmp_path / "theirs.csv", (3, 4), name="guess"), toy, target="total")

@@ -24,7 +24,7 @@ def test_a_difference_has_the_interval_of_a_paired_t_test(shots):
     assert (low, high) == pytest.approx(expected, abs=0.06 * (expected.high - expected.low))
 
 
-@pytest.mark.parametrize(("seeds", "shots", "luck"), [(1, 3, 0), (1, 10, 0), (5, 10, 1)])
+@pytest.mark.parametrize(("seeds", "shots", "luck"), [(1, 3, 0), (1, 10, 0), (2, 12, 3), (3, 12, 3), (5, 10, 1)])
 def test_equal_models_rarely_seem_to_differ(seeds, shots, luck):
     generator, verdicts = np.random.default_rng(0), []
     for _ in range(200):

@@ -26,6 +26,8 @@ def test_the_ablations_switch_what_the_paper_switches_and_share_their_runs(toy, 
     kinds = [(row["perturbation"], row["perturbation_ratio"]) for row in rows("perturbation")[1:]]
     assert kinds == [(kind, ratio) for ratio in (0.1, 0.2, 0.4) for kind in ("mask", "gaussian")]
     assert len(list(tmp_path.glob("runs/*"))) == 6 + 1 + 5 + 2
+    with pytest.raises(strikepoint.InputError, match="two rows"):
+        strikepoint.study("components", toy, tmp_path, target="flux", settings={"prior": True})
 
 
 @pytest.mark.slow

@@ -103,6 +103,18 @@ def test_a_slip_is_named(name, model, message, toy, tmp_path):
         strikepoint.train(toy, tmp_path / "model", target="flux", inputs=INPUTS, model=name, steps=1)
 
 
+def test_a_change_that_only_the_output_shows_changes_the_fingerprint():
+    def fingerprint(gain):
+        class Scaled(torch.nn.Linear):
+            def forward(self, windows):
+                return gain * super().forward(windows)
+
+        register("mine", lambda inputs, targets, _: Scaled(inputs, targets))
+        return registry._registered["mine"]["reconstruct"].fingerprint
+
+    assert fingerprint(1) == fingerprint(1) != fingerprint(2)
+
+
 def test_a_folder_cannot_name_code_to_import(toy, tmp_path, monkeypatch):
     (tmp_path / "planted.py").write_text("class Net: ...")
     monkeypatch.syspath_prepend(tmp_path)

@@ -35,7 +35,7 @@ def test_it_starts_as_the_saved_model_whatever_the_order_and_units(name, trained
 
 def test_few_shots_give_more_than_alone(trained, campaign, tmp_path):
     result = strikepoint.compare(
-        campaign, tmp_path / "c", models=["gru"], starts=[trained("gru")], target="flux", steps=30, split=(2, 1, 7)
+        campaign, tmp_path / "c", models=["gru"], starts=[trained("gru")], steps=30, split=(2, 1, 7)
     )
     alone, tuned = (result["scores"][name]["mse"]["value"] for name in ("gru", "gru from gru-flux"))
     assert tuned < 0.5 * alone
@@ -62,6 +62,12 @@ def test_shots_that_the_saved_model_has_seen_are_never_scored(trained, tmp_path)
     assert not seen & {*tuned.card.split.validation, *tuned.card.split.test}
     for model in (tuned, again):
         assert strikepoint.evaluate(model, both)["shots"] == list(tuned.card.split.test)
+
+
+def test_nor_are_they_after_an_import_with_one_more_signal(trained, tmp_path):
+    saved, wider = trained("gru"), toy_dataset(tmp_path / "data", range(1, 26), rebuilt)
+    tuned = strikepoint.train(wider, tmp_path / "model", start=saved, **STILL)
+    assert not {*strikepoint.evaluate(tuned, wider)["shots"]} & {*saved.card.training.fingerprints}
 
 
 def test_a_signal_of_another_size_gets_its_own_scaling(trained, tmp_path):

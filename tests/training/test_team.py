@@ -105,6 +105,16 @@ def test_a_lost_process_ends_the_training_which_then_goes_on(gappy, tmp_path):
     assert strikepoint.load(out).card.training.validation_mse < 0.1
 
 
+@slow
+def test_a_clusters_time_limit_is_no_success(gappy, tmp_path):
+    training = subprocess.Popen(command_line(gappy, tmp_path / "model", "--minutes", 1))
+    while not list(tmp_path.glob("model.unfinished/*.ckpt")):
+        assert training.poll() is None
+        time.sleep(0.1)
+    training.terminate()
+    assert training.wait(60) == 143
+
+
 @pytest.mark.parametrize("name", ["sentinel", "safedivertor"])
 def test_mixed_precision_learns_as_full_precision_does(name, toy, tmp_path):
     def error(precision):

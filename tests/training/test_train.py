@@ -11,7 +11,7 @@ from toy import INPUTS, TINY, toy_dataset, with_values
 import strikepoint
 from strikepoint import InputError
 from strikepoint.training import budget
-from strikepoint.training.resuming import checkpoint_for
+from strikepoint.training.resuming import sole_training
 
 
 def train(dataset, out, **options):
@@ -94,7 +94,7 @@ def test_a_killed_training_resumes_to_the_same_weights(toy, tmp_path, caplog, na
 
 
 def test_two_trainings_cannot_share_an_output(toy, tmp_path):
-    with checkpoint_for(tmp_path / "model", "other"), pytest.raises(InputError, match="another training"):
+    with sole_training(tmp_path / "model"), pytest.raises(InputError, match="another training"):
         train(toy, tmp_path / "model")
 
 

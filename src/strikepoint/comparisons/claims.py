@@ -8,7 +8,6 @@ import numpy as np
 from strikepoint.comparisons.headings import HIGHER_IS_BETTER
 from strikepoint.comparisons.ledger import Ledger
 from strikepoint.comparisons.marks import Key
-from strikepoint.metrics.resampling import difference_interval
 
 Side = tuple[str, Key]
 """A row's label, and one of its scores."""
@@ -36,10 +35,10 @@ class Claim(NamedTuple):
         if len(known) < len(sides) or (own := values.pop(self.winner, None)) is None or not values:
             return {"claim": self.text, "verdict": "not tested", "value": None, "rival": None, "rival_value": None}
         sign = 1 if (key.score in HIGHER_IS_BETTER) != self.worse else -1
-        leads = {side: sign * (own - scores) for side, scores in values.items()}
-        edges = [difference_interval(lead, ledgers[label].shots) or (0, 0) for lead in leads.values()]
+        leads = {side: sign * (own[0] - scores[0]) for side, scores in values.items()}
+        edges = [sorted(sign * np.array(ledgers[label].less(key, ledgers[row], of)[1] or (0, 0))) for row, of in values]
         verdict = "held" if all(low > 0 for low, _ in edges) else "undecided"
-        strongest = min(leads, key=lambda side: leads[side][0])
+        strongest = min(leads, key=leads.__getitem__)
         rival, where = strongest
         return {
             "claim": self.text,

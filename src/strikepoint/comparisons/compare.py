@@ -75,7 +75,7 @@ def _results(
     runs = {entry.label: plan.runs(entry, folder) for entry in plan.entries}
     # Seed by seed, so that the rows of a comparison that is cut short have come equally far.
     ordered = sorted((run for seeds in runs.values() for folds in seeds for run in folds), key=lambda run: run.seed)
-    failures = _complete(plan, list({run.folder: run for run in ordered if not run.marks_file.exists()}.values()))
+    failures = _complete(plan, list({run.folder: run for run in ordered if not run.done}.values()))
     failed = {run.entry.label: failures[run.folder] for run in ordered if run.folder in failures}
     for label, seeds in runs.items():
         runs[label] = [folds for folds in seeds if not any(run.folder in failures for run in folds)]

@@ -3,9 +3,10 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from strikepoint.errors import InputError, concerning
+from strikepoint.errors import InputError, concerning, listing
 from strikepoint.models.registry import FLOORS, Design, settings_of
 from strikepoint.settings import parse_settings
 from strikepoint.tasks.task import Task
@@ -34,8 +35,23 @@ def require_distinct(labels: Sequence[str]) -> None:
         raise InputError(f"two rows would be called '{repeated[0]}'. Name each model or folder once.")
 
 
+def short_names(paths: Sequence[Path]) -> list[str]:
+    """As much of each path's end as tells them apart."""
+    parts = [path.resolve().parts for path in paths]
+    for length in range(1, max(map(len, parts), default=0)):
+        if len(set(names := ["/".join(whole[-length:]) for whole in parts])) == len(paths):
+            return names
+    if paths:
+        raise InputError(f"one of {listing(paths)} is given twice. Give each once.")
+    return []
+
+
 def choose_entries(
-    typed: Sequence[tuple[str, str]], starts: Sequence[Inheritance], task: Task, preset: str, shared: Mapping[str, Any]
+    typed: Sequence[tuple[str, str]],
+    starts: Mapping[str, Inheritance],
+    task: Task,
+    preset: str,
+    shared: Mapping[str, Any],
 ) -> list[Entry]:
     """From pairs of a label and `model:setting=value:...`. The task's floors come last, unless they are named.
 
@@ -53,10 +69,10 @@ def choose_entries(
         return Entry(label, Design.of(name, preset, settings, task.kind, task.rate))
 
     entries = [named(*pair) for pair in typed]
-    for start in starts:
+    for folder, start in starts.items():
         name = start.model.card.design.name
         with concerning("--from"):
-            entries.append(Entry(f"{name} from {start.model.path.name}", start.design(task, changes(name)), start))
+            entries.append(Entry(f"{name} from {folder}", start.design(task, changes(name)), start))
     entries += [named(floor, floor) for floor in FLOORS[task.kind] if floor not in dict(typed)]
     if unknown := [key for key in shared if key not in used]:
         raise InputError(f"none of these models has the setting '{unknown[0]}'. docs/methods.md lists them.")

@@ -23,13 +23,14 @@ from strikepoint.tasks.disruption import Lookahead
 from strikepoint.tasks.forecast import Forecast
 from strikepoint.tasks.task import Array
 
+_GAPS_WORTH_A_NOTICE = 0.01
+
 
 class PredictionFiles:
-    def __init__(self, source: str | Path, task: AnyTask) -> None:
+    def __init__(self, label: str, source: Path, task: AnyTask) -> None:
         if task.kind == "forecast" and task.target.axis and not task.average:
             raise InputError(f"{source}: a profile's forecast is read from files only as its mean. Give --average.")
-        self.source, self.task = source, task
-        self.label = Path(source).resolve().name
+        self.label, self.source, self.task = label, source, task
         self._reading = Reading(source, task.rate, None, None)
         self._open: dict[int, xr.Dataset] = {}
 
@@ -105,6 +106,9 @@ class FileAnswers:
         """The file's own alarm counts, since test shots set no threshold."""
         assert isinstance(self.task, Lookahead)
         raised = self._on_clock(Signal(name="alarm"))[:, 0]
+        counted = time <= (np.inf if record.disruption_time is None else record.disruption_time)
+        if np.isnan(self.values[counted]).mean() > _GAPS_WORTH_A_NOTICE:
+            notices.warning("Shot %s has gaps in its risk, which count as calm.", record.shot)
         peak = Course.of(time, self.values[:, 0], record.disruption_time).peak(self.task.warning.shortest)
         return Alarm(Course.of(time, raised, record.disruption_time), 0.0, peak)
 

@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 from strikepoint.comparisons.headings import ALL_CELLS
 from strikepoint.comparisons.marks import Key, Marks
 from strikepoint.metrics.alarms import roc_areas
-from strikepoint.metrics.resampling import RESAMPLES, difference_interval, interval, plain, share_interval, shot_counts
+from strikepoint.metrics.resampling import (
+    RESAMPLES,
+    Interval,
+    interval,
+    plain,
+    share_interval,
+    shot_counts,
+    student_interval,
+)
 
 Floats = NDArray[np.float64]
 
@@ -95,12 +103,25 @@ class Ledger:
         if key.score.endswith("_rate"):
             hits, shots = self._totals(key)[:, 0].mean(axis=0)
             figure["interval"] = share_interval(hits, round(shots))
-        difference = np.full_like(values, np.nan)
-        if reference is not self and key in reference.resampled:
-            difference = values - reference.resampled[key]
+        difference, edges = np.nan, None
+        if reference is not self and key in reference.by_seed:
+            difference, edges = self.less(key, reference, key)
         return {
             **figure,
-            "difference": plain(difference[0]),
-            "difference_interval": difference_interval(difference, self.shots),
+            "difference": plain(difference),
+            "difference_interval": edges,
             "by_seed": [plain(value) for value in self.by_seed[key][:, 0]],
         }
+
+    def less(self, key: Key, other: "Ledger", other_key: Key) -> tuple[float, Interval]:
+        """A difference, paired by shot. With few shots or seeds, percentiles would call chance a difference."""
+        own, theirs = self.by_seed[key], other.by_seed[other_key]
+        resampled = own.mean(axis=0) - theirs.mean(axis=0)
+        defined = resampled[1:][np.isfinite(resampled[1:])]
+        if self.shots < 2 or not len(defined):
+            return resampled[0], None
+        spreads = [(defined.var() * self.shots / (self.shots - 1), self.shots - 1)]
+        # Two scores of one row share their trainings, and two rows do not.
+        for seeds in [own[:, 0] - theirs[:, 0]] if other is self else [own[:, 0], theirs[:, 0]]:
+            spreads += [(seeds.var(ddof=1) / len(seeds), len(seeds) - 1)] if len(seeds) > 1 else []
+        return resampled[0], student_interval(resampled[0], spreads)

@@ -53,7 +53,7 @@ def _components(_: Recipe) -> Study:
         "3 noise": "t1" + noise,
         "4 spectral": "t1" + spectra,
         "5 all three": "t1" + prior + noise + spectra,
-        "6 progressive": "safedivertor",
+        "6 progressive": f"safedivertor{prior}{noise}{spectra}:progressive=true",
     }
     none, with_prior, with_noise, with_spectra, together, progressive = rows
     claims = [

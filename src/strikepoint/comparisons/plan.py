@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from strikepoint.cluster import Cluster
-from strikepoint.comparisons.entries import Entry, choose_entries, require_distinct
+from strikepoint.comparisons.entries import Entry, choose_entries, require_distinct, short_names
 from strikepoint.comparisons.exam import Exam
 from strikepoint.comparisons.files import PredictionFiles
 from strikepoint.comparisons.runs import Run
@@ -74,11 +74,18 @@ class Plan:
         if not 1 <= (seeds := options.get("seeds", 1)) <= MOST_SEEDS:
             raise InputError(f"there cannot be {seeds} seeds. Give --seeds how many to train, from 1 to {MOST_SEEDS}.")
         self.seeds = range(self.seed, self.seed + seeds)
-        chosen = {key: value for key, value in options.items() if key in TaskOptions._fields}
+        given: dict[str, Any] = {key: value for key, value in options.items() if key in TaskOptions._fields}
+        chosen, kind = TaskOptions(**given), options.get("task")
+        models = [open_model(start) for start in _listed(options.get("starts"))]
+        starts = dict(zip(short_names([model.path for model in models]), map(Inheritance, models), strict=True))
+        if first := next(iter(starts.values()), None):
+            # Not its inputs: a model from nothing would otherwise be denied the signals that only the new shots have.
+            chosen = first.options(chosen._replace(inputs=()), kind, dataset)._replace(inputs=chosen.inputs)
+            kind = first.model.card.task.kind
         with concerning(dataset.path):
-            self.task = choose_task(dataset, options.get("task") or DEFAULT_TASK, TaskOptions(**chosen))  # type: ignore[arg-type]
-        starts = [Inheritance(open_model(start)) for start in _listed(options.get("starts"))]
-        self.files = [PredictionFiles(source, self.task) for source in _listed(options.get("predictions"))]
+            self.task = choose_task(dataset, kind or DEFAULT_TASK, chosen)
+        sources = [Path(source) for source in _listed(options.get("predictions"))]
+        self.files = [PredictionFiles(*pair, self.task) for pair in zip(short_names(sources), sources, strict=True)]
         if not (rows or starts or self.files):
             raise InputError("there is nothing to compare. Name models with --models A,B,...")
         self.preset = options.get("preset") or DEFAULT_PRESET
@@ -87,7 +94,9 @@ class Plan:
         self.labels = [*labels[:named], *(files.label for files in self.files), *labels[named:]]
         require_distinct(self.labels)
 
-        splits = self._splits(options.get("split"), options.get("folds"), {n for start in starts for n in start.seen})
+        splits = self._splits(
+            options.get("split"), options.get("folds"), {n for start in starts.values() for n in start.seen}
+        )
         self.shots = [shot for split in splits for shot in split.test]
         if not self.shots:
             raise InputError("the split has no test shot. Give --split a test part, or give --folds.")

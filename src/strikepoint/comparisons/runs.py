@@ -86,6 +86,10 @@ class Run:
         exam = self.exam
         return self.folder / f"marks-{digest(tuple(exam.protocol), exam.scenarios, exam.seed)}.npz"
 
+    @property
+    def done(self) -> bool:
+        return self.marks_file.exists() and self.model_folder.exists()
+
     def complete(self) -> str | None:
         """Why it failed, if it did."""
         log = self.folder / "error.txt"
@@ -104,6 +108,8 @@ class Run:
     def _train(self) -> None:
         if self.model_folder.exists():
             return
+        for marks in self.folder.glob("marks-*"):
+            marks.unlink()
         exam, design = self.exam, self.entry.design
         if design.architecture(exam.task.kind).fitted_by == "gradient":
             # Loading Lightning would otherwise come out of the first run's minutes.

@@ -1,5 +1,6 @@
 """Intervals that count shots, not samples, as independent."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -34,15 +35,15 @@ def interval(resampled: NDArray[np.float64]) -> Interval:
     return float(low), float(high)
 
 
-def difference_interval(resampled: NDArray[np.float64], shots: int) -> Interval:
-    """Student's interval, from the resampled spread. With few shots, percentiles would call chance a difference."""
+def student_interval(value: float, spreads: Sequence[tuple[float, int]]) -> Interval:
+    """Welch's, from independent parts of the value's variance, each with its degrees of freedom."""
     from scipy.special import stdtrit
 
-    if shots < 2 or interval(resampled) is None or not np.isfinite(resampled[0]):
+    if not np.isfinite(value) or not (variance := sum(part for part, _ in spreads)) > 0:
         return None
-    error = np.nanstd(resampled[1:]) * np.sqrt(shots / (shots - 1))
-    reach = stdtrit(shots - 1, (1 + CONFIDENCE) / 2) * error
-    return float(resampled[0] - reach), float(resampled[0] + reach)
+    freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in spreads)
+    reach = stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(variance)
+    return float(value - reach), float(value + reach)
 
 
 def share_interval(hits: float, shots: int) -> Interval:

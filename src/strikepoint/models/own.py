@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
+import torch
 from torch import Tensor, nn
 
 from strikepoint.errors import InputError
@@ -18,6 +19,7 @@ from strikepoint.settings import Settings
 
 Maker = Callable[[int, int, int], nn.Module]
 
+_TRIAL_SIZE = 8
 _DEFAULTS = {"window": 32, "validation_windows": 256, "folds": 3, "spectral_frames": (8, 16, 32)}
 
 
@@ -95,14 +97,20 @@ def _sources(code: Any) -> list[str]:
 
 
 def _fingerprint(make: Maker, window: Any) -> str:
-    import torch
-
-    texts = _sources(make)
-    # A module that takes only certain sizes is told apart by its maker's source alone.
-    with suppress(Exception), torch.random.fork_rng(devices=[]):
-        trial = make(8, 8, window)
-        kinds = {type(part): None for part in trial.modules() if not type(part).__module__.startswith("torch.")}
-        texts += [repr(trial), *(text for kind in kinds for text in _sources(kind))]
+    """From its source, and from the make-up and output of a small trial network."""
+    texts = _sources(make) + [repr(make)] * isinstance(make, partial)
+    # A module that takes only certain sizes is told apart by its maker alone.
+    with suppress(Exception), torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        trial = make(_TRIAL_SIZE, _TRIAL_SIZE, window).eval()
+        texts.append(repr(trial))
+        for part in trial.modules():
+            texts.append(
+                repr({key: value for key, value in vars(part).items() if isinstance(value, int | float | str)})
+            )
+            texts += [] if type(part).__module__.startswith("torch.") else _sources(type(part))
+        # Few digits, since processors round differently.
+        texts.append(f"{trial(torch.randn(2, window, _TRIAL_SIZE)).abs().mean():.3g}")
     return _digest(texts)
 
 

@@ -32,11 +32,13 @@ class TrainingRecord(Settings):
     started_from: str = ""
     """For a model that was fine-tuned, the first one's folder and data."""
     inherited: tuple[str, ...] = ()
-    """The fingerprints of the shots that the first one had seen."""
+    """The `Dataset.signs` of the shots that the first one had seen."""
 
     @property
     def seen(self) -> set[str]:
-        return {*self.fingerprints.values(), *self.inherited}
+        """The `Dataset.signs` of every shot behind these weights."""
+        numbers = {f"{origin} {shot}" for origin in self.data.split(" and ") for shot in self.fingerprints}
+        return {*self.fingerprints.values(), *numbers, *self.inherited}
 
 
 class Card(Settings):

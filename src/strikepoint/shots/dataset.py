@@ -114,6 +114,10 @@ class Dataset:
         devices = sorted({self.records[shot].simulated for shot in shots})
         return " and ".join(f"simulated ({device})" if device else "real (imported)" for device in devices)
 
+    def signs(self, shot: int) -> set[str]:
+        """By which a shot is known again: its contents, and its number among shots of the same origin."""
+        return {self.records[shot].fingerprint, f"{self.origin([shot])} {shot}"}
+
 
 def open_dataset(dataset: str | Path | Dataset) -> Dataset:
     return dataset if isinstance(dataset, Dataset) else Dataset(dataset)

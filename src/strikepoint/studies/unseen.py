@@ -21,13 +21,13 @@ def unseen_shots(model: Model, dataset: Dataset) -> list[int]:
     if unlabelled := sorted({*dataset.shots} - {*labelled} - {*seen}):
         notices.warning("Shots not scored, as they are without %s: %s", task.label_name, listing(unlabelled))
     copies = model.card.training.seen
-    shots = [shot for shot in labelled if shot not in seen and dataset.records[shot].fingerprint not in copies]
+    shots = [shot for shot in labelled if shot not in seen and dataset.signs(shot).isdisjoint(copies)]
     if not shots:
         raise InputError(
             f"{dataset.path} has only shots that {model.path} was trained or validated on, by their numbers or "
             "contents. Evaluate on other shots, or train with a --split that keeps some for testing."
         )
-    if namesakes := [n for n in labelled if n in seen and dataset.records[n].fingerprint not in copies]:
+    if namesakes := [n for n in sorted({*labelled} - {*shots}) if dataset.records[n].fingerprint not in copies]:
         notices.warning(
             "Not scored, as the model has seen other data under the same shot numbers: %s. "
             "If these are new shots, import them under new numbers.",

@@ -109,12 +109,15 @@ def fit(learner: Learner, checkpoint: Path, team: Team) -> None:
         try:
             trainer.fit(learner, ckpt_path=checkpoint if resuming else None, weights_only=True)
         except SystemExit as error:
-            # Lightning answers Ctrl-C by ending the process, which would also end a notebook's.
-            if not isinstance(stopped := error.__context__, KeyboardInterrupt):
+            if not (trainer.received_sigterm or isinstance(error.__context__, KeyboardInterrupt)):
                 raise
-            signal.signal(signal.SIGINT, on_interrupt)
             notices.warning("Interrupted. The same command goes on from the last checkpoint.")
-            raise stopped from None
+            # Lightning would end with status 0 at a cluster's time limit, and end a notebook's process at Ctrl-C.
+            if trainer.received_sigterm:
+                sys.exit(128 + signal.SIGTERM)
+            signal.signal(signal.SIGINT, on_interrupt)
+            raise KeyboardInterrupt from None
+    team.disband()
     if not team.leads:
         sys.exit(0)
     if not learner.best_weights:

@@ -21,7 +21,7 @@ _PARTS = {
 def choose_split(
     dataset: Dataset, task: Task, split: Sequence[float] | str | Path | None, seed: int, seen: Collection[str] = ()
 ) -> Split:
-    """Split the shots that have labels, apart from those whose fingerprints are `seen`."""
+    """Split the shots that have labels, apart from those whose signs are `seen`."""
     usable = usable_shots(dataset, task, seen)
     return _checked(dataset, task, _deal(dataset, task, usable, DEFAULT_SHARES if split is None else split, seed))
 
@@ -53,10 +53,14 @@ def usable_shots(dataset: Dataset, task: Task, seen: Collection[str]) -> list[in
         raise InputError(f"{dataset.path}: every shot is without {task.label_name}. {task.way_to_labels}")
     if unusable := sorted(set(dataset.shots) - set(labelled)):
         notices.warning("Shots left out, as they are without %s: %s", task.label_name, listing(unusable))
-    if not (usable := [shot for shot in labelled if dataset.records[shot].fingerprint not in seen]):
-        raise InputError(f"{dataset.path}: the model to start from has seen every shot. Give it new ones.")
+    if not (usable := [shot for shot in labelled if dataset.signs(shot).isdisjoint(seen)]):
+        raise InputError(
+            f"{dataset.path}: the model to start from has seen every shot, by number or contents. Give it new ones."
+        )
     if old := sorted(set(labelled) - set(usable)):
-        notices.warning("Shots left out, as the model to start from has seen them: %s", listing(old))
+        notices.warning(
+            "Shots left out, as the model to start from has seen them, by number or contents: %s", listing(old)
+        )
     return usable
 
 

@@ -66,7 +66,7 @@ class Team:
         with ExitStack() as stack:
             if self.size > 1:
                 self._require_devices()
-                stack.callback(_disband)
+                stack.callback(self.disband)
             if not self.leads:
                 notices.addFilter(_silence)
                 stack.enter_context(unseen())
@@ -80,6 +80,13 @@ class Team:
                 stack.enter_context(_minding(followers))
                 _meet(self, meeting)
             yield
+
+    def disband(self) -> None:
+        """NCCL wants all processes to do so together."""
+        import torch
+
+        if self.size > 1 and torch.distributed.is_initialized():
+            torch.distributed.destroy_process_group()
 
     def _require_devices(self) -> None:
         import torch
@@ -151,10 +158,3 @@ def _meet(team: Team, meeting: Path) -> None:
     backend = "nccl" if torch.cuda.is_available() else "gloo"
     os.environ.setdefault(f"{backend.upper()}_SOCKET_IFNAME", socket.if_indextoname(1))
     torch.distributed.init_process_group(backend, meeting.as_uri(), rank=team.rank, world_size=team.size)
-
-
-def _disband() -> None:
-    import torch
-
-    if torch.distributed.is_initialized():
-        torch.distributed.destroy_process_group()
