@@ -1,13 +1,15 @@
 """The same work on many items: in this process, on a Dask cluster of this machine, or on a scheduler's workers."""
 
+import ctypes
 import logging
 import os
+import platform
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
@@ -20,6 +22,8 @@ Notice = tuple[str, tuple[object, ...]]
 
 MOST_WORKERS_UNASKED = 8
 _NO_WEB_PAGES: dict[str, list[str]] = {f"distributed.{part}.http.routes": [] for part in ("scheduler", "worker")}
+# M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, as high as glibc raises them by itself in any other process.
+_ALLOCATOR_LIMITS = {-1: 64 << 20, -3: 32 << 20}
 # PyTorch's random numbers and netCDF's library belong to the whole process.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -40,7 +44,11 @@ class Cluster:
         if self.workers is not None:
             return min(self.workers, items)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return min(cores, items, MOST_WORKERS_UNASKED) if heavy and find_spec("distributed") else 1
+        return (
+            min(cores, items, MOST_WORKERS_UNASKED)
+            if heavy and all(map(find_spec, ("distributed", "cryptography")))
+            else 1
+        )
 
     @contextmanager
     def opened(self, items: int, heavy: bool = True) -> Iterator["Workers"]:
@@ -55,8 +63,9 @@ class Cluster:
     @contextmanager
     def _client(self, workers: int) -> Iterator[Any]:
         with needs_extra("cluster", "Working in several processes"):
+            import cryptography  # noqa: F401 (for the certificate)
             import dask
-            from distributed import Client, LocalCluster
+            from distributed import Client
         with ExitStack() as stack:
             if self.scheduler:
                 try:
@@ -66,18 +75,10 @@ class Cluster:
                 if not client.nthreads():
                     notices.warning("Waiting for a worker to join %s", self.scheduler)
             else:
+                stack.enter_context(_environment_kept())
                 stack.enter_context(dask.config.set(_NO_WEB_PAGES))
-                cluster = LocalCluster(
-                    n_workers=workers,
-                    threads_per_worker=1,
-                    memory_limit=0,
-                    host="127.0.0.1",
-                    # Without a certificate, any other user of the machine could run code in the workers.
-                    security=True,
-                    dashboard_address=None,
-                    scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-                    local_directory=stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)),
-                    silence_logs=logging.CRITICAL,
+                cluster = _local_cluster(
+                    workers, stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
                 )
                 client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
             yield client
@@ -87,12 +88,34 @@ class Cluster:
                     client.wait_for_workers(workers, timeout=10)
 
 
+def _local_cluster(workers: int, scratch: str) -> Any:
+    from distributed import LocalCluster
+
+    try:
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=0,
+            host="127.0.0.1",
+            # Without a certificate, any other user of the machine could run code in the workers.
+            security=True,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            local_directory=scratch,
+            silence_logs=logging.CRITICAL,
+        )
+    except RuntimeError:
+        raise InputError(
+            'the workers could not start. Each loads your script, so put its work under `if __name__ == "__main__":`.'
+        ) from None
+
+
 @dataclass(frozen=True)
 class Workers:
     client: Any = None
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Callable[[], Result]]:
-        """For each item a call that waits for its result, or raises its error, and passes its notices on.
+        """For each item a call, made once, that waits for its result, or raises its error, and passes its notices on.
 
         An item whose worker dies is given to another, so `work` must bear being repeated. Its paths must be absolute.
         """
@@ -109,18 +132,18 @@ class Workers:
         def receive(place: int) -> Result:
             if isinstance(futures[place].exception(), KilledWorker):
                 # Dask also blames the items that only waited on a dying worker, so this one is tried alone.
-                for future in futures:
+                for future in futures.values():
                     future.exception()
                 futures[place] = submit(place)
             try:
-                result, given = futures[place].result()
+                result, given = futures.pop(place).result()
             except KilledWorker as error:
                 raise InputError("a worker died each time, as for want of memory. Try fewer --workers.") from error
             for message, arguments in given:
                 notices.warning(message, *arguments)
             return result  # type: ignore[no-any-return]
 
-        futures = [submit(place) for place in range(len(items))]
+        futures = {place: submit(place) for place in range(len(items))}
         return [partial(receive, place) for place in range(len(items))]
 
 
@@ -144,7 +167,27 @@ class _Kept(logging.Filter):
         return False
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Dask has its workers hand memory back at once, and the page faults make a training step 2.6 times as slow."""
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        for option, size in _ALLOCATOR_LIMITS.items():
+            ctypes.CDLL(None).mallopt(option, size)
+
+
+@contextmanager
+def _environment_kept() -> Iterator[None]:
+    """Dask sets its workers' variables in this process, whose later children would have one thread for it."""
+    before = set(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before:
+            del os.environ[name]
+
+
 def _do(work: Callable[[Any], Result], parcel: _Parcel) -> tuple[Result, list[Notice]]:
+    _keep_freed_memory()
     with _ONE_AT_A_TIME, unseen():
         notices.addFilter(kept := _Kept())
         try:

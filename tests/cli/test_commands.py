@@ -109,3 +109,17 @@ def test_commands_that_need_no_torch(typed, toy, trained, tmp_path):
     imported = subprocess.run(run, capture_output=True, text=True, check=True).stderr.split()
     assert "typer" in imported
     assert "torch" not in imported
+
+
+def test_a_narrow_terminal_breaks_no_number(monkeypatch, capsys):
+    from strikepoint.cli import printing
+    from strikepoint.report.tables import Table
+
+    cells = [f"0.{place}23 (108,000-162,00{place})" for place in range(7)]
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "80")
+    printing.findings("", [Table("Scores", ["Model", *"abcdefg"], [["timeperceiver", *cells]])])
+    printed = capsys.readouterr().out
+    assert all(cell in printed for cell in cells)
+    assert printed.count("timeperceiver") == 4

@@ -38,7 +38,7 @@ def trainings(monkeypatch):
     """The models that are trained from here on."""
     names, run = [], runs.Job.run
     monkeypatch.setattr(runs.Job, "run", lambda job, out: (names.append(job.design.name), run(job, out)))
-    monkeypatch.setattr(registry, "_registered", {})
+    registry.registered.clear()
     return names
 
 
@@ -153,7 +153,7 @@ def test_a_users_work_is_never_replaced(copied, toy, tmp_path):
         ({"models": ["t1:prior"]}, "NAME=VALUE"),
         ({"models": []}, "nothing to compare"),
         ({"settings": {"prior": True}}, "none of these models"),
-        ({"folds": 21}, "cannot make 21 folds"),
+        ({"folds": 21}, "cannot be 21"),
         ({"folds": 2, "split": (10, 5, 5)}, "only one"),
         ({"split": (0.5, 0.5, 0)}, "no test shot"),
         ({"seeds": 0}, "from 1 to"),

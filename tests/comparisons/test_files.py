@@ -58,7 +58,29 @@ def test_leaving_steps_out_does_not_pay(toy, tmp_path, caplog):
     table = pd.read_csv(offset_table(toy, tmp_path / "half.csv", (3, 4), offset=0))
     table[table["time"] < 0.15].to_csv(tmp_path / "half.csv", index=False)
     assert strikepoint.score(tmp_path / "half.csv", toy, target="total")["scores"]["half.csv"]["mse"]["value"] > 0.1
-    assert "scored as the training mean" in caplog.text
+    assert (
+        "lacks 50% of its predictions, scored as the training mean: it runs from 0 to 0.149 s for 0 to 0.299"
+        in caplog.text
+    )
+
+
+def test_a_unit_slip_is_pointed_out_and_a_signals_file_mends_it(command, toy, tmp_path):
+    table = pd.read_csv(offset_table(toy, tmp_path / "kw.csv", (3, 4), offset=0))
+    table.assign(total=1000 * table["total"]).to_csv(tmp_path / "kw.csv", index=False)
+    arguments = ["score", tmp_path / "kw.csv", toy.path, "--target", "total"]
+    assert "check its units" in command(*arguments)[1]
+    (tmp_path / "units.yaml").write_text("total: {unit: kW}")
+    result = json.loads(command(*arguments, "--signals", tmp_path / "units.yaml", "--json")[1])
+    assert result["scores"]["kw.csv"]["mse"]["value"] < 1e-9
+
+
+def test_a_risk_alone_has_an_auc(command, pulses, tmp_path):
+    tables = [
+        pd.DataFrame({"shot": n, "time": pulses[n]["time"], "risk": 0.1 + 0.5 * (n % 3 == 0)}) for n in range(1, 7)
+    ]
+    pd.concat(tables).to_csv(tmp_path / "risk.csv", index=False)
+    status, printed, _ = command("score", tmp_path / "risk.csv", pulses.path, "--task", "disruption")
+    assert (status, printed.split("risk.csv ")[-1].split()[:4]) == (0, ["n/a", "n/a", "1.00", "n/a"])
 
 
 def test_one_column_is_the_forecast_at_the_horizon(pulses, tmp_path):

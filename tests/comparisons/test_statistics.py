@@ -61,6 +61,8 @@ def test_a_claim_must_beat_every_rival():
 
 def test_names_stay_text_in_spreadsheets_and_latex():
     assert as_csv([{"model": "=1+1", "mse": -2.0}]) == "model,mse\n'=1+1,-2.0\n"
-    written = as_latex("100%", [Table("a_b", ["Model", "x"], [[r"[\input{x}]", "1 & 2"]], bold=frozenset({(0, 1)}))])
-    assert r"{[}\textbackslash{}input\{x\}{]} & \textbf{1 \& 2} \\" in written
+    written = as_latex(
+        "x", "100%", "", [Table("a_b", ["Model", "x"], [[r"[\input{x}]", "-1 & (2-3)"]], bold=frozenset({(0, 1)}))]
+    )
+    assert r"{[}\textbackslash{}input\{x\}{]} & \textbf{$-$1 \& (2--3)} \\" in written
     assert r"\caption{a\_b. 100\%}" in written

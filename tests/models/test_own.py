@@ -13,8 +13,9 @@ import xarray as xr
 from own_models import POINTWISE, LeastSquares, Pointwise, flat
 from pulses import options
 from safetensors.torch import load_file, save_file
-from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
+from sklearn.linear_model import BayesianRidge, LogisticRegression, Ridge
+from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from toy import INPUTS, toy_dataset, toy_shot, with_values
@@ -28,13 +29,14 @@ OWN = {
     "flat": {"model": flat, "window": 4, "learning_rate": 0.02},
     "forest": {"model": ExtraTreesRegressor(5), "window": 4, "examples": 1000},
     "pipeline": {"model": make_pipeline(StandardScaler(), Ridge())},
+    "one-each": {"model": BayesianRidge(), "window": 1},
     "plain": {"model": LeastSquares},
 }
 
 
 @pytest.fixture(autouse=True)
-def no_leftovers(monkeypatch):
-    monkeypatch.setattr(registry, "_registered", {})
+def no_leftovers():
+    registry.registered.clear()
 
 
 def fitted(name, dataset, out, **changes):
@@ -71,7 +73,7 @@ def test_an_estimator_bears_gaps_in_every_label(tmp_path):
     assert scores["plain"]["newest_step"]["mse"] < 0.6 * scores["mean"]["newest_step"]["mse"]
 
 
-@pytest.mark.parametrize("model", [Pointwise, Ridge()])
+@pytest.mark.parametrize("model", [Pointwise, Ridge(), BayesianRidge()])
 def test_own_models_forecast(model, pulses, tmp_path):
     register("mine", model, window=4, learning_rate=0.02)
     trained = strikepoint.train(pulses, tmp_path / "model", **options("forecast", "mine"))
@@ -103,6 +105,35 @@ def test_a_slip_is_named(name, model, message, toy, tmp_path):
         strikepoint.train(toy, tmp_path / "model", target="flux", inputs=INPUTS, model=name, steps=1)
 
 
+def test_variants_reach_a_models_own_parameters(toy, tmp_path):
+    def layered(inputs, targets, window, hidden=4):
+        return torch.nn.Sequential(torch.nn.Linear(inputs, hidden), torch.nn.Linear(hidden, targets))
+
+    def network(name, **settings):
+        out = tmp_path / name
+        return strikepoint.train(toy, out, target="total", model=name, steps=1, settings=settings).networks[name]
+
+    register("net", layered)
+    register("boost", HistGradientBoostingRegressor(max_iter=2))
+    register("wrapped", MultiOutputRegressor(Ridge()))
+    assert network("net", hidden=7).module[0].out_features == 7
+    assert network("boost", learning_rate=0.7).fitted[0].learning_rate == 0.7
+    assert network("wrapped", estimator__alpha=3).fitted[0].estimators_[0].alpha == 3
+    with pytest.raises(InputError, match="no setting 'batch'"):
+        strikepoint.train(toy, tmp_path / "other", target="total", model="boost", settings={"batch": 2})
+
+
+def test_a_model_that_predicts_nan_is_not_saved(toy, tmp_path):
+    class Hopeless(LeastSquares):
+        def predict(self, rows):
+            return np.full(len(rows), np.nan)
+
+    register("mine", Hopeless)
+    with pytest.raises(InputError, match="predicts NaN"):
+        strikepoint.train(toy, tmp_path / "model", target="total", model="mine")
+    assert not any(tmp_path.iterdir())
+
+
 def test_a_change_that_only_the_output_shows_changes_the_fingerprint():
     def fingerprint(gain):
         class Scaled(torch.nn.Linear):
@@ -110,7 +141,7 @@ def test_a_change_that_only_the_output_shows_changes_the_fingerprint():
                 return gain * super().forward(windows)
 
         register("mine", lambda inputs, targets, _: Scaled(inputs, targets))
-        return registry._registered["mine"]["reconstruct"].fingerprint
+        return registry.registered["mine"]["reconstruct"].fingerprint
 
     assert fingerprint(1) == fingerprint(1) != fingerprint(2)
 
@@ -128,7 +159,7 @@ def test_a_folder_cannot_name_code_to_import(toy, tmp_path, monkeypatch):
         with pytest.raises(InputError, match="there is no model"):
             strikepoint.load(renamed)
 
-    stored = skops.io.dumps({"weights": type("Net", (), {"__module__": "planted"})()})
+    stored = skops.io.dumps([{"weights": type("Net", (), {"__module__": "planted"})()}])
     weights = load_file(folder / "weights.safetensors")
     weights["plain._extra_state"] = torch.frombuffer(bytearray(stored), dtype=torch.uint8)
     save_file(weights, folder / "weights.safetensors")

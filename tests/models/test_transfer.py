@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from strikepoint.models.design import Design
 from strikepoint.models.ports import Own, Ports
-from strikepoint.models.registry import Design, names_for
+from strikepoint.models.registry import names_for
 from strikepoint.models.transfer import NEW, transfer
 from strikepoint.shots.signals import Axis, Signal
 

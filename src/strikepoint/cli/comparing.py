@@ -26,6 +26,7 @@ Starts = Annotated[
 Predictions = Annotated[
     list[Path] | None, Option(metavar="SOURCE", help="A further row: predictions made elsewhere. May be repeated.")
 ]
+Signals = Annotated[Path | None, Option(metavar="YAML", help="New names and units for the predictions.")]
 
 _PARSERS: dict[str, Any] = {
     **dict.fromkeys(("models", "inputs", "planned", "scenarios"), parse_names),
@@ -82,6 +83,7 @@ def compare(
     scenarios: Scenarios = None,
     starts: Starts = None,
     predictions: Predictions = None,
+    signals: Signals = None,
     workers: shared.Workers = None,
     scheduler: shared.Scheduler = None,
     as_json: shared.AsJson = False,
@@ -115,6 +117,7 @@ def study(
     scenarios: Scenarios = None,
     starts: Starts = None,
     predictions: Predictions = None,
+    signals: Signals = None,
     workers: shared.Workers = None,
     scheduler: shared.Scheduler = None,
     as_json: shared.AsJson = False,
@@ -135,6 +138,7 @@ def score(
     warning: shared.WarningTimes = None,
     split: shared.Split = None,
     seed: shared.Seed = 0,
+    signals: Signals = None,
     as_json: shared.AsJson = False,
 ) -> None:
     """Score predictions that were made elsewhere, beside floors fitted on the dataset's other shots."""

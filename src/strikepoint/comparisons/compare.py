@@ -15,7 +15,7 @@ from strikepoint.comparisons.plan import Options, Plan
 from strikepoint.comparisons.publishing import documents
 from strikepoint.comparisons.results import summarise
 from strikepoint.comparisons.runs import Run
-from strikepoint.errors import InputError, notices
+from strikepoint.errors import InputError, listing, notices
 from strikepoint.progress import progress_bar
 from strikepoint.report.tables import counted
 from strikepoint.shots.dataset import Dataset, open_dataset
@@ -36,8 +36,8 @@ def compare(
 
     Each is a name, or `name:setting=value:...`. Differences are from the first. The same call goes on with a
     comparison that was interrupted, and one with more models or seeds adds them. A run that fails is listed under
-    `failed`. The options are those of `train`, and `seeds`, `folds`, `scenarios`, `starts`, `predictions`, `workers`
-    and `scheduler`.
+    `failed`. The options are those of `train`, and `seeds`, `folds`, `scenarios`, `starts`, `predictions`, `signals`,
+    `workers` and `scheduler`.
     """
     return carry_out(Plan(open_dataset(dataset), typed_rows(models), options), Path(out), "comparison")
 
@@ -58,6 +58,8 @@ def carry_out(
         folder.agree(plan.terms)
         result, marks = _results(plan, folder.path, given, claims)
         result = {"name": name, **result, **(more or {})}
+        if dropped := [label for label in folder.rows_of(name) if label not in plan.labels]:
+            notices.warning("No longer in the tables, though their runs are kept: %s. Name them too.", listing(dropped))
         folder.publish(documents(result, plan, marks))
     return result
 

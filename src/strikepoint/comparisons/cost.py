@@ -21,7 +21,7 @@ from strikepoint.errors import InputError, concerning
 from strikepoint.models.ports import Ports
 from strikepoint.models.registry import DEFAULT_PRESET, FLOORS
 from strikepoint.progress import track
-from strikepoint.report.exports import as_csv
+from strikepoint.report.exports import as_csv, as_latex
 from strikepoint.shots.dataset import Dataset
 from strikepoint.tasks.choosing import TaskOptions, choose_task
 
@@ -96,7 +96,8 @@ def measure_costs(dataset: Dataset, rows: Sequence[tuple[str, str]], out: Path, 
         method["hardware"] = torch.cuda.get_device_name() if device == "cuda" else cores
         result = {"name": "cost", "method": method, "costs": costs, "failed": {}}
         flat = [{"model": label, **{key: cost[key] for key in list(cost)[:-1]}} for label, cost in costs.items()]
+        latex = as_latex("cost", describe(result), "", tables(result))
         folder.publish(
-            shared_documents(result, "Cost", describe(result), tables(result), []) | {"cost.csv": as_csv(flat)}
+            shared_documents(result, "Cost", describe(result), tables(result), [], latex) | {"cost.csv": as_csv(flat)}
         )
     return result

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from strikepoint.errors import InputError, concerning, listing
-from strikepoint.models.registry import FLOORS, Design, settings_of
+from strikepoint.models.design import Design
+from strikepoint.models.registry import FLOORS, settings_of
 from strikepoint.settings import parse_settings
+from strikepoint.tasks.disruption import Disruption
 from strikepoint.tasks.task import Task
 from strikepoint.training.inheritance import Inheritance
 
@@ -73,7 +75,8 @@ def choose_entries(
         name = start.model.card.design.name
         with concerning("--from"):
             entries.append(Entry(f"{name} from {folder}", start.design(task, changes(name)), start))
-    entries += [named(floor, floor) for floor in FLOORS[task.kind] if floor not in dict(typed)]
+    floors = ("persistence",) if isinstance(task, Disruption) and task.current else FLOORS[task.kind]
+    entries += [named(floor, floor) for floor in floors if floor not in dict(typed)]
     if unknown := [key for key in shared if key not in used]:
         raise InputError(f"none of these models has the setting '{unknown[0]}'. docs/methods.md lists them.")
     return entries

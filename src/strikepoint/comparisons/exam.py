@@ -1,41 +1,31 @@
 """The questions that every row of a comparison answers on one fold's test shots."""
 
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
-import xarray as xr
 from numpy.typing import NDArray
 
-from strikepoint.comparisons.marks import Key, Marks, Sums
-from strikepoint.conditioning.learned import Scaling
-from strikepoint.errors import InputError, concerning
-from strikepoint.metrics.alarms import Course, WarningTimes
+from strikepoint.metrics.alarms import Course
 from strikepoint.shots.dataset import Dataset, ShotRecord
 from strikepoint.shots.splits import Split
 from strikepoint.studies import scoring
-from strikepoint.studies.planning import plan_trials, usual_windows
 from strikepoint.studies.questions import Questions
 from strikepoint.studies.stress_scores import ShotTrial
 from strikepoint.studies.trials import Trials
 from strikepoint.tasks.choosing import AnyTask
-from strikepoint.tasks.disruption import Lookahead
 from strikepoint.tasks.forecast import Forecast, ahead
-from strikepoint.tasks.protocol import STUDY_SECONDS
 from strikepoint.tasks.task import Array
 
 Steps = NDArray[np.intp]
 
-USUAL_FAULTS = (("dropout", "50%"), ("ablation", "3 signals"), ("proximate", "25%"), ("stuck", "1 signal"))
 STRETCH = 500
 """Steps in each picture."""
-_VALUES_AT_ONCE = 5_000_000
 
 
 class Alarm(NamedTuple):
-    course: Course
+    course: Course | None
+    """None from a file that has only a risk."""
     threshold: float
     peak: float
     """By which the AUC ranks the shot."""
@@ -55,28 +45,13 @@ class Answers(Protocol):
         """The robustness study's protocol, and the threshold of its alarms."""
 
 
-def _truth(task: AnyTask, measured: Array) -> Array:
+def truth_of(task: AnyTask, measured: Array) -> Array:
     """What each step's prediction is held against: for a forecast, the target at or over the horizon."""
     if not isinstance(task, Forecast):
         return measured
     return (
         task.mean_ahead(measured) if task.average else ahead(measured, np.arange(len(measured)), task.leads[-1:])[:, 0]
     )
-
-
-def _squares(errors: NDArray[np.floating]) -> tuple[float, float]:
-    return float(np.nansum(np.square(errors, dtype=float))), float(np.isfinite(errors).sum())
-
-
-def _alarm_sums(alarm: Alarm, limits: WarningTimes, *where: str) -> Sums:
-    outcome, disrupts = alarm.course.outcome(alarm.threshold, limits), alarm.course.disruption is not None
-    true = outcome == "true"
-    return {
-        Key("true_alarm_rate", *where): (true, disrupts),
-        Key("false_alarm_rate", *where): (outcome == "false", not disrupts),
-        Key("auc", *where): (alarm.peak, 1 if disrupts else -1),
-        Key("mean_warning", *where): (true * (alarm.course.warning_time(alarm.threshold) or 0), true),
-    }
 
 
 @dataclass(frozen=True)
@@ -94,116 +69,10 @@ class Exam:
     def pictured(self, number: int) -> tuple[slice, NDArray[np.float64], Array]:
         """A stretch of a shot that no model's errors had a part in choosing, with its times and truth."""
         shot = self.dataset[number]
-        truth = _truth(self.task, self.task.measured(shot))
+        truth = truth_of(self.task, self.task.measured(shot))
         labelled = np.flatnonzero(np.isfinite(truth).any(axis=1))
         start = np.random.default_rng(abs(number)).choice(
             labelled[labelled <= max(labelled[0], labelled[-1] - STRETCH)]
         )
         stretch = slice(start, start + STRETCH)
         return stretch, shot["time"].to_numpy()[stretch], truth[stretch]
-
-    def marks(self, scaling: Scaling, answers_for: Callable[[int, xr.Dataset], Answers]) -> Marks:
-        """`scaling` is the fold's training shots', whatever the model's own."""
-        sitting = _Sitting(self, scaling)
-        by_shot = []
-        for number in self.split.test:
-            with concerning(f"shot {number}"):
-                shot = self.dataset[number]
-                by_shot.append(sitting.sums(number, shot, answers_for(number, shot)))
-        return Marks.of(by_shot, sitting.stretches)
-
-
-class _Sitting:
-    def __init__(self, exam: Exam, scaling: Scaling) -> None:
-        self.exam, self.task, self.scaling = exam, exam.task, scaling
-        self.stretches: dict[int, Array] = {}
-
-    @cached_property
-    def trials(self) -> Trials:
-        exam, length = self.exam, max(2, round(STUDY_SECONDS * self.task.rate))
-        scenarios = [scenario for scenario, _ in USUAL_FAULTS] if exam.scenarios is None else exam.scenarios
-        _, trials = plan_trials(
-            self.task, self.scaling, exam.dataset, list(exam.split.test), length, exam.seed, scenarios or ["dropout"]
-        )
-        if exam.scenarios:
-            return trials
-        cells = [cell for cell in trials.cells if scenarios and cell[1:3] in USUAL_FAULTS]
-        return trials._replace(cells=cells, imputed=False)
-
-    def sums(self, number: int, shot: xr.Dataset, answers: Answers) -> Sums:
-        task, record = self.task, self.exam.dataset.records[number]
-        measured = self.scaling.credible_labels(task.measured(shot), number)
-        asked = Questions.of(task, shot, measured, self.trials.length, usual_windows(task))
-        if not len(asked.ends):
-            return {}
-        studied = dict(self._studied(*answers.trial(self.trials, asked, record)))
-        if task.kind == "disruption":
-            # The study's protocol decides only every 10 ms, and clean alarms are scored as they run live.
-            live = _alarm_sums(answers.alarm(shot["time"].to_numpy(), record), task.warning)
-            return live | {key: sums for key, sums in studied.items() if key.fault}
-        if task.kind == "forecast":
-            return self._forecast(task, number, shot, measured, answers) | studied
-        return self._reconstruction(number, measured, answers) | studied
-
-    def _keep(self, number: int, predicted: Array) -> None:
-        if number in self.exam.drawn:
-            self.stretches[number] = predicted[self.exam.pictured(number)[0]]
-
-    def _reconstruction(self, number: int, measured: Array, answers: Answers) -> Sums:
-        protocol, standardised = self.exam.protocol, self.scaling.standardise_target
-        whole, newest = answers.views(steps := protocol.newest_steps(measured))
-        _require_finite(whole, newest)
-        self._keep(number, whole)
-        tallies = scoring.score_shot(standardised(whole), standardised(newest), standardised(measured), protocol)
-        sums = {Key(name): total for name, total in tallies.newest_step.sums().items()}
-        sums[Key("rmse_in_unit")] = _squares(newest - measured[steps])
-        return sums | {Key(f"window_{name}"): total for name, total in tallies.whole_window.sums().items()}
-
-    def _forecast(self, task: Forecast, number: int, shot: xr.Dataset, measured: Array, answers: Answers) -> Sums:
-        last = _truth(task, measured)
-        steps, quench = self.exam.protocol.newest_steps(last), task.reaches_quench(shot)
-        totals = {name: np.zeros(2) for name in ("rmse_at_horizon", "rmse_along_trajectory", "rmse_at_quench")}
-        drawn = np.full_like(last, np.nan)
-        size = max(1, _VALUES_AT_ONCE // int(np.prod(task.output_shape)))
-        for part in np.split(steps, range(size, len(steps), size)) if len(steps) else ():
-            truth = last[part, None] if task.average else ahead(measured, part, task.leads)
-            values = answers.at(part).reshape(truth.shape)
-            _require_finite(values[:, -1])
-            errors, calm, drawn[part] = values - truth, ~quench[part], values[:, -1]
-            totals["rmse_at_horizon"] += _squares(errors[calm, -1])
-            totals["rmse_at_quench"] += _squares(errors[~calm, -1])
-            if np.isfinite(values).all() and not task.average:
-                totals["rmse_along_trajectory"] += _squares(errors[calm])
-        if len(steps):
-            self._keep(number, drawn)
-        return {Key(name): (total, weight) for name, (total, weight) in totals.items()}
-
-    def _studied(self, trial: ShotTrial, threshold: float | None) -> Iterator[tuple[Key, tuple[float, float]]]:
-        cells = self.trials.cells if len(trial.errors) > 1 else []
-        faults = [cell.name for cell in cells]
-        runs: Sequence[tuple[str, ...]] = [
-            (),
-            *(
-                (fault, imputer)
-                for fault, cell in zip(faults, cells, strict=True)
-                for imputer in self.trials.imputers_of(cell)
-            ),
-        ]
-        for fault, (present, gone) in zip(faults, trial.removed, strict=True):
-            yield Key("removed", fault), (gone, present)
-        calm = trial.truth[~trial.quench].astype(float)
-        count = float(np.isfinite(calm).sum())
-        if trial.errors and self.task.kind != "disruption":
-            yield Key("truth"), (float(np.nansum(calm)), count)
-            yield Key("truth_squared"), _squares(calm)
-            for where, errors in zip(runs, trial.errors, strict=True):
-                yield Key("nrmse", *where), (errors[0], count)
-        if threshold is not None and isinstance(self.task, Lookahead):
-            for where, course in zip(runs, trial.courses, strict=False):
-                alarm = Alarm(course, threshold, course.peak(self.task.warning.shortest))
-                yield from _alarm_sums(alarm, self.task.warning, *where).items()
-
-
-def _require_finite(*predictions: Array) -> None:
-    if not all(np.isfinite(values).all() for values in predictions):
-        raise InputError("its predictions are not all finite, and a model cannot abstain from a score.")

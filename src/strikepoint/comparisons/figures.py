@@ -11,12 +11,14 @@ from plotly.subplots import make_subplots
 from strikepoint.comparisons.headings import heading, main_score
 from strikepoint.comparisons.marks import Marks
 from strikepoint.comparisons.plan import Plan
-from strikepoint.report.pictures import GUIDE, MEASURED, PREDICTED, Picture, colour, label, steps_to_draw, styled
+from strikepoint.report.pictures import COLOURS, GUIDE, MEASURED, PREDICTED, Picture, label, steps_to_draw, styled
 from strikepoint.report.profile_figures import axis_places
 from strikepoint.tasks.task import Array
 
 _MOST_MAP_CELLS = 2_400_000
 _SHADES = 254
+# Those of the palette that are far apart, and from the black of the measurement.
+_HUES, _DASHES = 4, ("solid", "dot", "dash", "dashdot")
 
 
 class _Column(NamedTuple):
@@ -93,13 +95,14 @@ def _maps(plan: Plan, columns: list[_Column]) -> go.Figure:
 def _traces(plan: Plan, columns: list[_Column]) -> go.Figure:
     figure, target = _grid(1, columns), plan.task.target
     for place, column in enumerate(columns, start=1):
-        lines = [(name, values, colour(row)) for row, (name, values) in enumerate(column.predicted.items())]
-        for name, values, shade in [*lines, ("measured", column.measured, MEASURED)]:
+        lines = [
+            (name, values, {"color": COLOURS[row % _HUES], "dash": _DASHES[row // _HUES % len(_DASHES)], "width": 1.2})
+            for row, (name, values) in enumerate(column.predicted.items())
+        ]
+        for name, values, line in [("measured", column.measured, {"color": MEASURED, "width": 2.2}), *lines]:
             known = np.isfinite(values[:, 0])
-            line = go.Scatter(
-                x=column.time[known], y=values[known, 0], mode="lines", line={"color": shade, "width": 1.2}
-            )
-            figure.add_trace(line.update(name=label(name), legendgroup=name, showlegend=place == 1), 1, place)
+            trace = go.Scatter(x=column.time[known], y=values[known, 0], mode="lines", line=line, name=label(name))
+            figure.add_trace(trace.update(legendgroup=name, showlegend=place == 1), 1, place)
     figure.update_yaxes(title_text=label(target.name, target.unit), col=1)
     return styled(figure, 380)
 
@@ -128,7 +131,9 @@ def _overview(result: dict[str, Any]) -> go.Figure:
 
 
 def pictures(result: dict[str, Any], plan: Plan, marks: Mapping[str, list[list[Marks]]]) -> Iterator[Picture]:
-    note = "Bars are 95% intervals." + " Grey dots are single shots." * (result["task"] != "disruption")
+    note = "Bars are 95% intervals. " * (len(result["shots"]) > 1) + "Grey dots are single shots." * (
+        result["task"] != "disruption"
+    )
     view = {"mse": " of the newest step", "window_mse": " of whole windows"}.get(main_score(result), "")
     yield Picture(f"{heading(main_score(result))}{view}, {result['data']}", _overview(result), note)
     if columns := list(_columns(plan, marks)):

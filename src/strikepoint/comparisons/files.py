@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from strikepoint.comparisons.exam import Alarm, Exam, Steps
+from strikepoint.comparisons.marking import mark
 from strikepoint.comparisons.marks import Marks
 from strikepoint.conditioning.learned import Scaling
 from strikepoint.errors import InputError, concerning, listing, notices
@@ -23,15 +24,13 @@ from strikepoint.tasks.disruption import Lookahead
 from strikepoint.tasks.forecast import Forecast
 from strikepoint.tasks.task import Array
 
-_GAPS_WORTH_A_NOTICE = 0.01
-
 
 class PredictionFiles:
-    def __init__(self, label: str, source: Path, task: AnyTask) -> None:
+    def __init__(self, label: str, source: Path, task: AnyTask, signals: str | Path | None) -> None:
         if task.kind == "forecast" and task.target.axis and not task.average:
             raise InputError(f"{source}: a profile's forecast is read from files only as its mean. Give --average.")
         self.label, self.source, self.task = label, source, task
-        self._reading = Reading(source, task.rate, None, None)
+        self._reading = Reading(source, task.rate, signals, None)
         self._open: dict[int, xr.Dataset] = {}
 
     @cached_property
@@ -54,14 +53,23 @@ class PredictionFiles:
             return FileAnswers(self.task, self._open[number], shot, scaling.target_mean)
 
         with concerning(self.source):
-            return exam.marks(scaling, answers)
+            return mark(exam, scaling, answers)
+
+
+def _span(values: NDArray[np.float64], unit: str) -> str:
+    return f"{values.min():g} to {values.max():g} {unit}".strip()
 
 
 class FileAnswers:
     def __init__(self, task: AnyTask, given: xr.Dataset, shot: xr.Dataset, mean: float) -> None:
         self.task, self.given, self.mean = task, given, mean
         self.time = shot["time"].to_numpy()
-        self.values = self._on_clock(self._trajectory(task) if isinstance(task, Forecast) else task.target)
+        self.signal = self._trajectory(task) if isinstance(task, Forecast) else task.target
+        self.values = self._on_clock(self.signal)
+        if task.kind != "disruption":
+            # A forecast from a shot's last steps has nothing to be held against.
+            due = self.values[: -task.horizon_steps if isinstance(task, Forecast) else None]
+            self._report_gaps(~np.isfinite(due), "scored as the training mean")
 
     def _trajectory(self, task: Forecast) -> Signal:
         variable = self.given.variables.get(task.target.name)
@@ -72,25 +80,35 @@ class FileAnswers:
 
     def _on_clock(self, signal: Signal) -> Array:
         if signal.name not in self.given.data_vars:
-            raise InputError(f"it has no '{signal.name}', but {listing(self.given.data_vars)}. Name the prediction so.")
+            raise InputError(
+                f"it has no '{signal.name}', but {listing(self.given.data_vars)}. Rename one with --signals"
+                + (", and save a profile as netCDF." if signal.axis else ".")
+            )
         steps = np.round((self.given["time"].to_numpy() - self.time[0]) * self.task.rate).astype(int)
         inside = (steps >= 0) & (steps < len(self.time))
         values = np.full((len(self.time), signal.width), np.nan, np.float32)
         values[steps[inside]] = signal.read(self.given)[inside]
         if not np.isfinite(values[:, -1] if isinstance(self.task, Forecast) else values).any():
-            raise InputError(
-                f"'{signal.name}' has no value within the shot's {self.time[0]:g} to {self.time[-1]:g} s and on the "
-                "target's axis. Give it the dataset's clock and positions, and a forecast the whole horizon."
-            )
+            raise InputError(f"'{signal.name}' has no value to score: {self._extents(signal)}.")
         return values
+
+    def _extents(self, signal: Signal) -> str:
+        """What the file covers and what it should, for a clock or an axis that is off."""
+        said = f"it runs from {_span(self.given['time'].to_numpy(), 's')} for {_span(self.time, 's')}"
+        axes = [axis for axis in (Signal.of(self.given, signal.name).axis, signal.axis) if axis and axis.labels]
+        spans = [_span(np.array(axis.labels), axis.unit) for axis in axes if np.array(axis.labels).dtype.kind == "f"]
+        return f"{said}, and from {' for '.join(spans)}" if len(spans) == 2 else said
+
+    def _report_gaps(self, gaps: NDArray[np.bool_], meaning: str) -> None:
+        if gaps.any():
+            share, shot = f"{100 * gaps.mean():.2g}%", self.given.attrs["shot"]
+            notices.warning(
+                f"Shot %s lacks %s of its predictions, {meaning}: %s.", shot, share, self._extents(self.signal)
+            )
 
     def _filled(self, values: Array) -> Array:
         """Abstaining must not pay, so a gap counts as the training mean."""
-        if (gaps := ~np.isfinite(values)).any():
-            notices.warning(
-                "Shot %s has gaps in its predictions, scored as the training mean.", self.given.attrs["shot"]
-            )
-        return np.where(gaps, np.float32(self.mean), values)
+        return np.where(np.isfinite(values), values, np.float32(self.mean))
 
     def views(self, steps: Steps) -> tuple[Array, Array]:
         whole = self._filled(self.values)
@@ -105,12 +123,12 @@ class FileAnswers:
     def alarm(self, time: NDArray[np.float64], record: ShotRecord) -> Alarm:
         """The file's own alarm counts, since test shots set no threshold."""
         assert isinstance(self.task, Lookahead)
-        raised = self._on_clock(Signal(name="alarm"))[:, 0]
-        counted = time <= (np.inf if record.disruption_time is None else record.disruption_time)
-        if np.isnan(self.values[counted]).mean() > _GAPS_WORTH_A_NOTICE:
-            notices.warning("Shot %s has gaps in its risk, which count as calm.", record.shot)
+        self._report_gaps(np.isnan(self.values[time <= (record.disruption_time or np.inf)]), "which count as calm")
         peak = Course.of(time, self.values[:, 0], record.disruption_time).peak(self.task.warning.shortest)
-        return Alarm(Course.of(time, raised, record.disruption_time), 0.0, peak)
+        if "alarm" not in self.given.data_vars:
+            notices.warning("Predictions without an 'alarm' of 0 and 1 are scored by their AUC alone.")
+            return Alarm(None, 0.0, peak)
+        return Alarm(Course.of(time, self._on_clock(Signal(name="alarm"))[:, 0], record.disruption_time), 0.0, peak)
 
     def trial(self, trials: Trials, asked: Questions, record: ShotRecord) -> tuple[ShotTrial, float | None]:
         """Files cannot meet faults."""

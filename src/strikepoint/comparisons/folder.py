@@ -20,8 +20,8 @@ RECORD = ".comparison.json"
 
 class _Record(Settings):
     format_version: int = FORMAT_VERSION
-    terms: dict[str, str] = Field(default_factory=dict)
-    """A digest of each thing that all runs must share."""
+    terms: dict[str, tuple[str, str]] = Field(default_factory=dict)
+    """Each thing that all runs must share, in words and with a digest."""
     written: tuple[str, ...] = ()
     """A digest of each table and page that was written here, to tell them from a user's own work."""
 
@@ -45,15 +45,22 @@ class Folder:
         self._record = self._record.model_copy(update=changes)
         _replace(self.path / RECORD, self._record.model_dump_json(indent=1).encode())
 
-    def agree(self, terms: Mapping[str, object]) -> None:
+    def agree(self, terms: Mapping[str, tuple[str, object]]) -> None:
         """Refuse terms other than those of the runs that are here."""
-        digests = {name: _digest(json.dumps(value).encode()) for name, value in terms.items()}
-        if differing := [name for name, known in self._record.terms.items() if digests[name] != known]:
-            raise InputError(
-                f"{self.path} holds runs with another {differing[0]}, which would not compare fairly. "
-                "Give the options that it was started with, or another --out."
-            )
-        self._update(terms=digests)
+        given = {name: (words, _digest(json.dumps(value).encode())) for name, (words, value) in terms.items()}
+        for name, (words, known) in self._record.terms.items():
+            if given[name][1] != known:
+                raise InputError(
+                    f"{self.path} holds runs with another {name} ({words}), which would not compare fairly. "
+                    "Give the options that it was started with, or another --out."
+                )
+        self._update(terms=given)
+
+    def rows_of(self, name: str) -> list[str]:
+        """Those of the tables that were last written under this name."""
+        path = self.path / f"{name}.json"
+        ours = path.exists() and _digest(path.read_bytes()) in self._record.written
+        return list(json.loads(path.read_bytes())["scores"]) if ours else []
 
     def publish(self, files: Mapping[str, str]) -> None:
         """Write tables and pages over their earlier selves. One that the user has changed is kept beside."""

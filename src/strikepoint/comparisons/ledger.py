@@ -62,7 +62,8 @@ class Ledger:
         if key.score == "auc":
             return self._auc(key)
         if key.score == "nrmse":
-            return np.sqrt(self._mean(key) / (self._mean(Key("truth_squared")) - self._mean(Key("truth")) ** 2))
+            variance = self._mean(Key("truth_squared")) - self._mean(Key("truth")) ** 2
+            return np.sqrt(self._mean(key) / float(variance[0, 0]))
         return np.sqrt(self._mean(key)) if key.score.startswith("rmse") else self._mean(key)
 
     @cached_property
@@ -124,4 +125,7 @@ class Ledger:
         # Two scores of one row share their trainings, and two rows do not.
         for seeds in [own[:, 0] - theirs[:, 0]] if other is self else [own[:, 0], theirs[:, 0]]:
             spreads += [(seeds.var(ddof=1) / len(seeds), len(seeds) - 1)] if len(seeds) > 1 else []
-        return resampled[0], student_interval(resampled[0], spreads)
+        edges = student_interval(resampled[0], spreads)
+        if edges and key.score in ("auc", "true_alarm_rate", "false_alarm_rate"):
+            edges = max(edges[0], -1), min(edges[1], 1)
+        return resampled[0], edges

@@ -9,23 +9,22 @@ from strikepoint.comparisons.entries import Entry, choose_entries, require_disti
 from strikepoint.comparisons.exam import Exam
 from strikepoint.comparisons.files import PredictionFiles
 from strikepoint.comparisons.runs import Run
-from strikepoint.errors import InputError, concerning, listing, notices
+from strikepoint.comparisons.splits import choose_splits
+from strikepoint.errors import InputError, concerning
 from strikepoint.models.registry import DEFAULT_PRESET, EXPORTABLE
 from strikepoint.runtime.model import Model, open_model
 from strikepoint.shots.dataset import Dataset
-from strikepoint.shots.splits import Split, shuffled
+from strikepoint.shots.splits import shuffled
 from strikepoint.studies.planning import choose_cells
 from strikepoint.studies.scoring import PAPER_WINDOW, Protocol
 from strikepoint.tasks.choosing import DEFAULT_TASK, TaskOptions, choose_task
 from strikepoint.training.budget import training_seconds
 from strikepoint.training.inheritance import Inheritance
-from strikepoint.training.parts import choose_folds, choose_split, split_around, usable_shots
 from strikepoint.training.train import require_seed
 
 DEFAULT_MINUTES = 3.0
 MOST_SEEDS = 100
 PICTURED_SHOTS = 4
-_FOLDS_FOR_FILES = 5
 _SHORTEST_SCORED_WINDOW = 8
 
 
@@ -51,6 +50,7 @@ class Options(TypedDict, total=False):
     scenarios: Sequence[str] | None
     starts: Sequence[str | Path | Model] | None
     predictions: Sequence[str | Path] | None
+    signals: str | Path | None
     workers: int | None
     scheduler: str | None
 
@@ -85,7 +85,10 @@ class Plan:
         with concerning(dataset.path):
             self.task = choose_task(dataset, kind or DEFAULT_TASK, chosen)
         sources = [Path(source) for source in _listed(options.get("predictions"))]
-        self.files = [PredictionFiles(*pair, self.task) for pair in zip(short_names(sources), sources, strict=True)]
+        self.files = [
+            PredictionFiles(*pair, self.task, options.get("signals"))
+            for pair in zip(short_names(sources), sources, strict=True)
+        ]
         if not (rows or starts or self.files):
             raise InputError("there is nothing to compare. Name models with --models A,B,...")
         self.preset = options.get("preset") or DEFAULT_PRESET
@@ -94,8 +97,9 @@ class Plan:
         self.labels = [*labels[:named], *(files.label for files in self.files), *labels[named:]]
         require_distinct(self.labels)
 
-        splits = self._splits(
-            options.get("split"), options.get("folds"), {n for start in starts.values() for n in start.seen}
+        seen = {sign for start in starts.values() for sign in start.seen}
+        splits = choose_splits(
+            dataset, self.task, options.get("split"), options.get("folds"), self.seed, seen, self.files
         )
         self.shots = [shot for split in splits for shot in split.test]
         if not self.shots:
@@ -107,30 +111,6 @@ class Plan:
         self.exams = [
             Exam(dataset, self.task, split, self.protocol, self.scenarios, self.seed, drawn) for split in splits
         ]
-
-    def _splits(self, split: Sequence[float] | str | Path | None, folds: int | None, seen: set[str]) -> list[Split]:
-        dataset, task, seed = self.dataset, self.task, self.seed
-        if split is not None and folds is not None:
-            raise InputError("--split and --folds both choose the test shots. Give only one of them.")
-        if split is not None or (folds is None and not self.files):
-            return [choose_split(dataset, task, split, seed, seen)]
-        usable = usable_shots(dataset, task, seen)
-        if folds is not None:
-            return choose_folds(dataset, task, usable, folds, seed)
-        if not (predicted := [shot for shot in usable if all(shot in files.bundles for files in self.files)]):
-            raise InputError(
-                f"no shot of {dataset.path} has predictions. Number their files as its own: {listing(usable)}."
-            )
-        if len(usable) - len(predicted) >= 2:
-            return [split_around(dataset, task, usable, predicted, seed)]
-        if len(predicted) < 3:
-            raise InputError(
-                f"{dataset.path} has too few shots to set a scale and floors apart from those scored. Import 3 or more."
-            )
-        notices.warning(
-            "Nearly every shot has predictions, so all are scored, in folds. Leave out any that they were trained on."
-        )
-        return choose_folds(dataset, task, predicted, min(_FOLDS_FOR_FILES, len(predicted)), seed)
 
     def _scenarios(self, given: Sequence[str] | None) -> tuple[str, ...] | None:
         if given is None or [name.lower() for name in _listed(given)] in ([], ["none"]):
@@ -153,15 +133,23 @@ class Plan:
         return entry.design.architecture(self.task.kind).fitted_by != "formula"
 
     @property
-    def terms(self) -> dict[str, object]:
-        records = [
-            (record.shot, record.fingerprint, record.disruption_time) for record in self.dataset.records.values()
-        ]
+    def terms(self) -> dict[str, tuple[str, object]]:
+        """What all runs in a folder must share, in words and in full."""
+        dataset, task, splits = self.dataset, self.task, [exam.split.model_dump() for exam in self.exams]
+        records = [(record.shot, record.fingerprint, record.disruption_time) for record in dataset.records.values()]
+        sizes = ",".join(str(len(part)) for part in splits[0].values())
+        dealt = f"--folds {len(splits)}" if len(splits) > 1 else f"--split {sizes}"
         return {
-            "dataset": records,
-            "task, target or inputs": self.task.model_dump(mode="json"),
-            "split, folds or seed": [exam.split.model_dump() for exam in self.exams],
-            "budget": (self.steps, self.seconds),
+            "dataset": (f"{len(dataset)} shots in {dataset.path.name}", records),
+            "task, target or inputs": (
+                f"{task.kind}, {task.target.name}, {len(task.inputs)} inputs",
+                task.model_dump(mode="json"),
+            ),
+            "split": (f"{dealt}, --seed {self.seed}", splits),
+            "budget": (
+                f"--minutes {self.seconds / 60:g}" if self.seconds else f"--steps {self.steps}",
+                (self.steps, self.seconds),
+            ),
         }
 
     def runs(self, entry: Entry, folder: Path) -> list[list[Run]]:

@@ -7,7 +7,7 @@ from typing import Any
 from strikepoint.comparisons.figures import pictures
 from strikepoint.comparisons.marks import Marks
 from strikepoint.comparisons.plan import Plan
-from strikepoint.comparisons.tables import describe, tables
+from strikepoint.comparisons.tables import describe, subject, tables
 from strikepoint.report.exports import as_csv, as_latex
 from strikepoint.report.page import render
 from strikepoint.report.pictures import Picture
@@ -32,22 +32,24 @@ def _score_rows(result: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def shared_documents(
-    result: dict[str, Any], title: str, description: str, found: list[Table], drawn: list[Picture]
+    result: dict[str, Any], title: str, description: str, found: list[Table], drawn: list[Picture], latex: str
 ) -> dict[str, str]:
     page = render("frame.html", title=title, description=description, tables=found, pictures=drawn)
-    formats = {"json": json.dumps(result, indent=1, allow_nan=False), "tex": as_latex(description, found), "html": page}
+    formats = {"json": json.dumps(result, indent=1, allow_nan=False), "tex": latex, "html": page}
     return {f"{result['name']}.{suffix}": text for suffix, text in formats.items()}
 
 
 def documents(result: dict[str, Any], plan: Plan, marks: Mapping[str, list[list[Marks]]]) -> dict[str, str]:
-    name, subject = result["name"], "disruptions" if result["task"] == "disruption" else result["target"]
+    name, topic = result["name"], "disruptions" if result["task"] == "disruption" else result["target"]
     by_shot = [
         {"model": label, "shot": int(shot), **scores}
         for label, shots in result["per_shot"].items()
         for shot, scores in shots.items()
     ]
-    title = f"{result.get('title', 'Models compared')}: {subject}"
-    return shared_documents(result, title, describe(result), tables(result), list(pictures(result, plan, marks))) | {
+    title = f"{result.get('title', 'Models compared')}: {topic}"
+    latex = as_latex(name, describe(result), subject(result), tables(result, for_paper=True))
+    drawn = list(pictures(result, plan, marks))
+    return shared_documents(result, title, describe(result), tables(result), drawn, latex) | {
         f"{name}.csv": as_csv(list(_score_rows(result))),
         f"{name}-by-shot.csv": as_csv(by_shot),
     }

@@ -9,7 +9,7 @@ import numpy as np
 
 from strikepoint.comparisons.claims import Claim
 from strikepoint.comparisons.ledger import Ledger
-from strikepoint.comparisons.marks import Marks
+from strikepoint.comparisons.marks import Key, Marks
 from strikepoint.comparisons.plan import Plan
 from strikepoint.comparisons.runs import Run
 from strikepoint.errors import InputError
@@ -79,6 +79,8 @@ def _method(plan: Plan, reference: str) -> dict[str, Any]:
 def _per_shot(ledger: Ledger, shots: list[int]) -> dict[str, dict[str, float | None]]:
     keys = [key for key in ledger.resampled if not key.fault and key.score not in _OF_MANY_SHOTS]
     columns = {key.score: ledger.by_shot(key) for key in keys}
+    if Key("auc") in ledger.places:
+        columns["peak_risk"] = ledger.sums[:, :, ledger.places[Key("auc")], 0].mean(axis=0)
     return {
         str(shots[place]): {name: plain(column[place]) for name, column in columns.items()}
         for place in np.argsort(shots)

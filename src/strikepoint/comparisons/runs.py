@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from strikepoint.comparisons.entries import Entry, digest
 from strikepoint.comparisons.exam import Alarm, Exam, Steps
+from strikepoint.comparisons.marking import mark
 from strikepoint.errors import InputError
 from strikepoint.progress import unseen
 from strikepoint.runtime.model import Model, load
@@ -123,4 +124,4 @@ class Run:
         exam, model = self.exam, load(self.model_folder)
         scaling = training_scaling(exam.dataset, exam.task, exam.split) if self.entry.start else model.card.scaling
         with torch.no_grad():
-            exam.marks(scaling, partial(ModelAnswers, model)).write(self.marks_file)
+            mark(exam, scaling, partial(ModelAnswers, model)).write(self.marks_file)

@@ -9,8 +9,9 @@ from strikepoint.comparisons.cost import measure_costs
 from strikepoint.comparisons.papers import NETWORKS, STUDIES
 from strikepoint.comparisons.plan import Options, Plan
 from strikepoint.errors import InputError
+from strikepoint.models.design import Design
 from strikepoint.models.recipe import Recipe
-from strikepoint.models.registry import DEFAULT_PRESET, Design
+from strikepoint.models.registry import DEFAULT_PRESET
 from strikepoint.shots.dataset import Dataset, open_dataset
 from strikepoint.shots.summary import inspect
 

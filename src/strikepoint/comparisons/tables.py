@@ -14,35 +14,54 @@ Result = dict[str, Any]
 
 _PROFILE = ("mse", "mae", "ssim", "lsd", "lsd_hf")
 _ALARM = ("true_alarm_rate", "false_alarm_rate", "auc", "mean_warning")
-_MOST_FAULT_COLUMNS = 5
+_MOST_FAULT_COLUMNS = _FEW_SHOTS = 5
+
+
+def subject(result: Result) -> str:
+    """What no table stands without."""
+    method, shots = result["method"], counted(len(result["shots"]), "test shot")
+    what = {
+        "reconstruct": f"Reconstructing {result['target']}",
+        "forecast": f"Forecasting {result['target']} {duration(method.get('horizon'))} ahead",
+        "disruption": "Warning of disruptions",
+    }[result["task"]]
+    folds = f" in {len(method['splits'])} folds" * (len(method["splits"]) > 1)
+    return f"{what}, on {shots}{folds}. The data are {result['data']}."
+
+
+def _has_alarms(result: Result) -> bool:
+    return any("auc" in scores for scores in result["scores"].values())
+
+
+def _remarks(result: Result) -> Iterator[str]:
+    method, split, seeds = result["method"], result["method"]["splits"][0], len(result["method"]["seeds"])
+    if trained := any(run["steps"] for runs in result["runs"].values() for run in runs):
+        budget = counted(method["steps"], "step") if method["steps"] else f"{method['minutes']:g} min"
+        yield (
+            f"Each model had {budget} at the {method['preset']} preset, "
+            f"{counted(len(split['train']), 'training shot')} and {len(split['validation'])} for validation, "
+            f"with {counted(seeds, 'seed')}."
+        )
+    errors = {label: scores[main_score(result)]["value"] for label, scores in result["scores"].items()}
+    for label in method["from_files"]:
+        yield f"{label} is read from files, whose training and causality are taken on trust."
+        if (errors[label] or 0) > errors.get("mean", float("inf")):
+            yield "It does worse than mean: check its units, positions and clock."
+    yield f"Differences are from {method['reference']}, paired by shot."
+    yield "Brackets hold 95% intervals, where the shots differ enough to give one."
+    if len(result["shots"]) < _FEW_SHOTS:
+        yield "So few test shots say little" + (": --folds tests all." if trained else ".")
+    if trained and seeds == 1:
+        yield "One seed leaves the luck of training out of the intervals: --seeds 3 adds it."
+    if _has_alarms(result):
+        yield describe_terms(method)
+    if result["task"] == "disruption" and any(result["runs"].values()):
+        rate = 100 * method["false_alarm_rate"]
+        yield f"Thresholds are set for {rate:g}% false alarms, which with few healthy shots may cost every detection."
 
 
 def describe(result: Result) -> str:
-    method, shots = result["method"], counted(len(result["shots"]), "test shot")
-    what = {
-        "reconstruct": f"reconstruct {result['target']}",
-        "forecast": f"forecast {result['target']} {duration(method.get('horizon'))} ahead",
-        "disruption": "warn of disruptions",
-    }[result["task"]]
-    splits, seeds = method["splits"], len(method["seeds"])
-    folds = f" in {len(splits)} folds" if len(splits) > 1 else ""
-    said = [f"{counted(len(result['scores']), 'model')} {what}, on {shots}{folds}. The data are {result['data']}."]
-    if any(run["steps"] for runs in result["runs"].values() for run in runs):
-        budget = counted(method["steps"], "step") if method["steps"] else f"{method['minutes']:g} min"
-        said.append(
-            f"Each had {budget} at the {method['preset']} preset, {counted(len(splits[0]['train']), 'training shot')} "
-            f"and {len(splits[0]['validation'])} for validation, with {counted(seeds, 'seed')}."
-        )
-        if seeds == 1:
-            said.append("One seed leaves the luck of training out of the intervals: --seeds 3 adds it.")
-    if method["from_files"]:
-        said.append(
-            f"Read from files, whose training and causality are taken on trust: {', '.join(method['from_files'])}."
-        )
-    said.append(f"Brackets hold 95% intervals. Differences are from {method['reference']}, paired by shot.")
-    if "true_alarm_rate" in result["scores"][method["reference"]]:
-        said.append(describe_terms(method))
-    return " ".join(said)
+    return " ".join([subject(result), *_remarks(result)])
 
 
 def _figure(figure: Result | None, score: str) -> str:
@@ -70,8 +89,8 @@ def _wins(result: Result, label: str, score: str) -> str:
 def _score_table(title: str, result: Result, scores: Sequence[str], differences: Sequence[str]) -> Table:
     rows, by_model = [], result["scores"]
     scores = [name for name in scores if any((of.get(name) or {}).get("value") is not None for of in by_model.values())]
-    counts = differences[0] in next(iter(result["per_shot"][result["method"]["reference"]].values()))
-    counts &= len(differences) == 1
+    differences = [name for name in differences if name in scores]
+    counts = len(differences) == 1 and differences[0] not in _ALARM
     for label, figures in by_model.items():
         cells = [_figure(figures.get(score), score) for score in scores]
         for score in differences:
@@ -91,15 +110,16 @@ def _clean_tables(result: Result) -> Iterator[Table]:
     method, stride = result["method"], result["method"]["newest_step_stride"]
     if result["task"] == "reconstruct":
         live = "Newest step only, as it would run live" + f" (every {stride} steps)" * (stride > 1)
-        titles = {"": live, "window_": f"Whole windows of {method['window']} steps, as in the paper"}
+        titles = {"": live, "window_": f"Whole windows of {method['window']} steps, scored as in the paper"}
         for view in sorted(titles, reverse=main_score(result) != "mse"):
             title = f"{titles[view]}; the target is standardised"
             yield _score_table(title, result, [view + score for score in _PROFILE], [view + "mse"])
     if result["task"] == "forecast":
         scores = ["rmse_at_horizon", "rmse_along_trajectory", "rmse_at_quench", "nrmse"]
-        title = "Errors" + " of the mean over the horizon" * method["average"] + ", with quenches apart"
+        where = "of the mean" if method["average"] else "at the horizon's end, and NRMSE of the mean"
+        title = f"RMSE {where} over the horizon. Quenches are scored apart"
         yield _score_table(title, result, scores, scores[:1])
-    if "true_alarm_rate" in result["scores"][method["reference"]]:
+    if _has_alarms(result):
         title = "First alarms" if result["task"] == "disruption" else "The study's current-drop alarm"
         yield _score_table(title, result, _ALARM, _ALARM[:3])
 
@@ -119,6 +139,7 @@ def _grid(
         if imputer in imputers and fault.startswith(only)
     ]
     if rows:
+        rows.insert(0, ["clean", *(cell(label, result["scores"][label]) for label in by_model)])
         yield Table(f"{title}, {IMPUTER_LABELS[imputer].lower()}", ["Fault", *by_model], rows)
 
 
@@ -136,7 +157,7 @@ def _error_table(title: str, result: Result, places: dict[str, tuple[str, str]],
 def _fault_tables(result: Result) -> Iterator[Table]:
     def error(label: str, scores: Result) -> str:
         value, clean = scores["nrmse"]["value"], result["scores"][label]["nrmse"]["value"]
-        return number(value) + (f" ({value / clean - 1:+,.0%})" if value is not None and clean else "")
+        return number(value) + (f" ({value / clean - 1:+,.0%})" if value not in (None, clean) and clean else "")
 
     if not (faults := next(filter(None, result["faults"].values()), None)):
         return
@@ -150,7 +171,7 @@ def _fault_tables(result: Result) -> Iterator[Table]:
         yield _error_table(title, result, {IMPUTER_LABELS[one]: (ALL_CELLS, one) for one in imputers}, "robustness")
     for imputer in imputers if result["task"] != "disruption" else ():
         yield from _grid("NRMSE (change from clean)", result, imputer, error)
-    for imputer in imputers if "true_alarm_rate" in result["scores"][result["method"]["reference"]] else ():
+    for imputer in imputers if _has_alarms(result) else ():
         title, only = "True and false alarm rates, and mean warning", "proximate" * (result["task"] == "forecast")
         yield from _grid(title, result, imputer, lambda _, scores: _rates(scores), only)
 
@@ -174,9 +195,12 @@ def _training(result: Result) -> Table:
     return Table("Training, for each run", ["Model", "Folder", "Runs", "Steps", "Seconds"], rows, text_columns=2)
 
 
-def tables(result: Result) -> list[Table]:
+def tables(result: Result, for_paper: bool = False) -> list[Table]:
     found = [*_clean_tables(result), *_fault_tables(result)]
     if any(signal["max_missing_share"] for signal in result.get("gaps", {}).get("signals", ())):
         found += [gap_table(result["gaps"]), failing_together_table(result["gaps"])]
     failed = Table("Failed, in some or all runs", ["Model", "Cause"], list(map(list, result["failed"].items())), 2)
-    return [*found, *(table for table in (_conclusions(result), _training(result), failed) if table.rows)]
+    return [
+        *found,
+        *(table for table in (_conclusions(result), *[_training(result)] * (not for_paper), failed) if table.rows),
+    ]

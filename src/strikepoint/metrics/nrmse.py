@@ -31,8 +31,9 @@ class Nrmse:
         self._drawn = shot_counts(len(self._shots))
         self._counts, totals, squares = np.einsum("rs,smw->mrw", self._drawn, self._shots)
         with np.errstate(invalid="ignore", divide="ignore"):
-            # The few windows at a quench are measured against the deviation of all.
-            self._deviations = np.sqrt(squares / self._counts - (totals / self._counts) ** 2)[:, [0, 2, 2]]
+            # The few windows at a quench are measured against the deviation of all. It is not resampled, since a
+            # draw of flat shots would bring it close to zero.
+            self._deviations = np.sqrt(squares / self._counts - (totals / self._counts) ** 2)[:1, [0, 2, 2]]
 
     @property
     def counts(self) -> dict[str, Any]:

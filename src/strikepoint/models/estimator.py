@@ -33,7 +33,11 @@ class Estimator(nn.Module):
     def __init__(self, unfitted: Any, ports: Ports, settings: EstimatorSettings) -> None:
         super().__init__()
         _skops()
-        self.unfitted, self.fitted, self.settings = unfitted, copy.deepcopy(unfitted), settings
+        self.unfitted, self.settings = copy.deepcopy(unfitted), settings
+        if parameters := settings.model_dump(exclude=set(EstimatorSettings.model_fields)):
+            self.unfitted.set_params(**parameters)
+        self.fitted: list[Any] = []
+        """One for all targets, or one for each."""
         self.spans = sorted({min(_SPAN_FACTOR**power, ports.window) for power in range(ports.window.bit_length())})
 
     def statistics(self, windows: Tensor) -> Array:
@@ -43,19 +47,22 @@ class Estimator(nn.Module):
 
     def forward(self, windows: Tensor) -> Tensor:
         rows = self.statistics(windows)
-        classifies = hasattr(self.fitted, "predict_proba")
-        answers = self.fitted.predict_proba(rows)[:, 1] if classifies else self.fitted.predict(rows)
-        output = torch.from_numpy(np.array(answers, np.float32)).to(windows.device).reshape(len(rows), 1, -1)
+        classifies = hasattr(self.unfitted, "predict_proba")
+        answers = [one.predict_proba(rows)[:, 1] if classifies else one.predict(rows) for one in self.fitted]
+        output = torch.from_numpy(np.column_stack(answers).astype(np.float32)).to(windows.device)[:, None]
         return output.logit(eps=1e-6) if classifies else output
 
     def get_extra_state(self) -> Tensor:
-        stored = _skops().dumps(vars(self.fitted))
+        stored = _skops().dumps([vars(one) for one in self.fitted])
         self._trusted(stored)
         return torch.frombuffer(bytearray(stored), dtype=torch.uint8)
 
     def set_extra_state(self, state: Tensor) -> None:
         stored = state.numpy().tobytes()
-        vars(self.fitted).update(_skops().loads(stored, trusted=self._trusted(stored)))
+        states = _skops().loads(stored, trusted=self._trusted(stored))
+        self.fitted = [copy.deepcopy(self.unfitted) for _ in states]
+        for one, attributes in zip(self.fitted, states, strict=True):
+            vars(one).update(attributes)
 
     def _trusted(self, stored: bytes) -> list[str]:
         """The further types in `stored`. Each must be loaded already, and from a package of the registered object."""

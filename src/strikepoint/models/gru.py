@@ -5,9 +5,9 @@ from torch import Tensor, nn
 
 from strikepoint.conditioning.holding import forward_fill
 from strikepoint.conditioning.scans import State
+from strikepoint.models.architecture import Architecture
 from strikepoint.models.causal import CausalNetwork, Estimate
 from strikepoint.models.ports import Ports
-from strikepoint.models.registry import Architecture
 from strikepoint.settings import Settings
 
 

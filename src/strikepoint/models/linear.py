@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.holding import forward_fill
 from strikepoint.conditioning.scans import State, quickest_pieces
+from strikepoint.models.architecture import Architecture
 from strikepoint.models.causal import CausalNetwork, Estimate
-from strikepoint.models.registry import Architecture
 from strikepoint.settings import Settings
 
 

@@ -2,25 +2,30 @@
 
 import hashlib
 import inspect
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
 import torch
+from pydantic import create_model
 from torch import Tensor, nn
 
 from strikepoint.errors import InputError
+from strikepoint.models.architecture import Architecture
 from strikepoint.models.estimator import Estimator, EstimatorSettings
 from strikepoint.models.ports import Ports
-from strikepoint.models.registry import Architecture
 from strikepoint.settings import Settings
 
-Maker = Callable[[int, int, int], nn.Module]
+Maker = Callable[..., nn.Module]
 
 _TRIAL_SIZE = 8
-_DEFAULTS = {"window": 32, "validation_windows": 256, "folds": 3, "spectral_frames": (8, 16, 32)}
+_DEFAULTS = {"window": 32, "validation_windows": 256, "folds": 3}
+_PRESETS = ("small", "paper")
+# What of a recipe bears on an estimator. No parameter of a user's model can take these names.
+_SHARED = ("window", "refresh", "reject_faults", "folds", "repeats", "validation_windows")
 
 
 class OwnSettings(Settings):
@@ -31,7 +36,7 @@ class OwnSettings(Settings):
 class OwnNetwork(nn.Module):
     def __init__(self, make: Maker, last_step: bool, ports: Ports, settings: OwnSettings) -> None:
         super().__init__()
-        self.module = make(ports.inputs, ports.targets, ports.window)
+        self.module = make(ports.inputs, ports.targets, ports.window, **settings.model_dump(exclude={"missing"}))
         self.last_step, self.targets, self.fills = last_step, ports.targets, settings.missing == "mean"
         if not isinstance(self.module, nn.Module):
             raise InputError(f"{make} gave a {type(self.module).__name__}, not a torch.nn.Module.")
@@ -50,24 +55,40 @@ class OwnNetwork(nn.Module):
         return output[:, -1:] if self.last_step else output
 
 
+def _with_fields(base: type[Settings], parameters: Mapping[str, Any]) -> type[Settings]:
+    """The model's own plain parameters become settings, which variants can change and a model folder records."""
+    fields: dict[str, Any] = {
+        name: (Any, value)
+        for name, value in parameters.items()
+        if value is None or isinstance(value, str) or (isinstance(value, int | float) and math.isfinite(value))
+        if not (name.startswith(("_", "model_")) or hasattr(base, name) or name in (*base.model_fields, *_SHARED))
+    }
+    return create_model(base.__name__, __base__=base, **fields)
+
+
+def _keywords(make: Maker) -> dict[str, Any]:
+    """Those beyond the three sizes, with their defaults."""
+    further = list(inspect.signature(make).parameters.values())[3:]
+    return {parameter.name: parameter.default for parameter in further}
+
+
 def architectures(model: Any, settings: dict[str, Any]) -> dict[str, Architecture]:
     """By the tasks that it serves."""
-    presets = dict.fromkeys(("small", "paper"), _DEFAULTS | settings)
     if hasattr(model, "fit") and hasattr(model, "predict") and not isinstance(model, nn.Module):
         estimator = model() if isinstance(model, type) else model
-        tasks = ("disruption",) if hasattr(estimator, "predict_proba") else ("reconstruct", "forecast")
-        described = repr(getattr(estimator, "get_params", estimator.__dict__.copy)())
-        return dict.fromkeys(
-            tasks,
-            Architecture(
-                partial(Estimator, estimator),
-                EstimatorSettings,
-                presets,
-                fitted_by="estimator",
-                one_a_member=True,
-                fingerprint=_digest([described, *_sources(type(estimator))]),
-            ),
+        parameters: dict[str, Any] = getattr(estimator, "get_params", dict)()
+        architecture = Architecture(
+            partial(Estimator, estimator),
+            _with_fields(EstimatorSettings, parameters if hasattr(estimator, "set_params") else {}),
+            dict.fromkeys(_PRESETS, _DEFAULTS | settings),
+            fitted_by="estimator",
+            one_a_member=True,
+            fingerprint=_digest([repr(parameters or vars(estimator)), *_sources(type(estimator))]),
+            recipe_settings=_SHARED,
         )
+        tasks = ("disruption",) if hasattr(estimator, "predict_proba") else ("reconstruct", "forecast")
+        return dict.fromkeys(tasks, architecture)
+    presets = dict.fromkeys(_PRESETS, _DEFAULTS | {"spectral_frames": (8, 16, 32)} | settings)
     if isinstance(model, nn.Module) or not callable(model):
         raise InputError(
             f"a {type(model).__name__} object cannot be registered. Give a class or function that makes a new module "
@@ -78,7 +99,7 @@ def architectures(model: Any, settings: dict[str, Any]) -> dict[str, Architectur
     return {
         task: Architecture(
             partial(OwnNetwork, model, task != "reconstruct"),
-            OwnSettings,
+            _with_fields(OwnSettings, _keywords(model)),
             presets,
             one_a_member=True,
             fingerprint=fingerprint,

@@ -7,10 +7,10 @@ from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.scans import State
 from strikepoint.conditioning.trends import Trends
 from strikepoint.errors import InputError
+from strikepoint.models.architecture import Architecture
 from strikepoint.models.causal import CausalNetwork, Estimate
 from strikepoint.models.linear import LatestReader
 from strikepoint.models.ports import Own, Ports
-from strikepoint.models.registry import Architecture
 from strikepoint.settings import Settings
 
 # In deviations of the current. Below this there is no plasma to lose.

@@ -1,7 +1,7 @@
 """SafeDivertor (Si et al., arXiv:2608.05669): the T1 network with four additions, each a switch."""
 
+from strikepoint.models.architecture import Architecture
 from strikepoint.models.ports import Ports
-from strikepoint.models.registry import Architecture
 from strikepoint.models.t1 import T1, T1Settings
 
 _SIZES: dict[str, dict[str, object]] = {

@@ -14,12 +14,12 @@ from torch.nn import functional
 from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.history import History, Past
 from strikepoint.conditioning.scans import affine, from_row
+from strikepoint.models.architecture import Architecture
 from strikepoint.models.bumps import Bumps
 from strikepoint.models.causal import CautiousNetwork, Estimate, PastReader
 from strikepoint.models.linear import Linear
 from strikepoint.models.ports import Ports
 from strikepoint.models.recipe import Share
-from strikepoint.models.registry import Architecture
 from strikepoint.settings import Settings
 
 FEWEST_POSITIONS_FOR_BUMPS = 16

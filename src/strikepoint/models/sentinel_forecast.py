@@ -11,11 +11,11 @@ from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.history import Past
 from strikepoint.conditioning.scans import from_row
 from strikepoint.conditioning.trends import Trends
+from strikepoint.models.architecture import Architecture
 from strikepoint.models.causal import CautiousNetwork, Estimate
 from strikepoint.models.persistence import Anchor
 from strikepoint.models.ports import Ports
 from strikepoint.models.recipe import Share
-from strikepoint.models.registry import Architecture
 from strikepoint.models.trend_reader import TrendReader, ladder
 from strikepoint.settings import Settings
 

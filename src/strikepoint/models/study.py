@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from strikepoint.conditioning.constants import constant
+from strikepoint.models.architecture import Architecture
 from strikepoint.models.ports import Ports
-from strikepoint.models.registry import Architecture
 from strikepoint.settings import Settings
 from strikepoint.tasks.protocol import STUDY_SECONDS
 

@@ -1,5 +1,6 @@
 """Tables for a spreadsheet or a paper, in which a user's text stays text."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -25,9 +26,16 @@ def as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
     )
 
 
-def _latex_table(table: Table, caption: str) -> str:
+def _typeset(numbers: str) -> str:
+    """A dash for a range, and a true minus."""
+    return re.sub(r"(?<![-\w])-", "$-$", re.sub(r"(?<=[\d%])-", "--", numbers))
+
+
+def _latex_table(table: Table, caption: str, label: str) -> str:
     def line(cells: list[str], row: int) -> str:
-        escaped = (cell.translate(_LATEX) for cell in cells)
+        escaped = [cell.translate(_LATEX) for cell in cells]
+        if row >= 0:
+            escaped[table.text_columns :] = map(_typeset, escaped[table.text_columns :])
         marked = (rf"\textbf{{{cell}}}" if (row, column) in table.bold else cell for column, cell in enumerate(escaped))
         return " & ".join(marked) + r" \\"
 
@@ -37,6 +45,7 @@ def _latex_table(table: Table, caption: str) -> str:
             r"\begin{table*}",
             r"\centering",
             rf"\caption{{{caption.translate(_LATEX)}}}",
+            rf"\label{{{label}}}",
             r"\begin{adjustbox}{max width=\textwidth}",
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",
@@ -51,7 +60,10 @@ def _latex_table(table: Table, caption: str) -> str:
     )
 
 
-def as_latex(description: str, tables: Sequence[Table]) -> str:
-    """For `\\input`. Every caption has the description, so that a table can be taken alone."""
-    parts = (_latex_table(table, f"{table.title}. {description}") for table in tables if table.headings)
+def as_latex(name: str, description: str, reminder: str, tables: Sequence[Table]) -> str:
+    """For `\\input`. The first caption has the description, and the others the reminder."""
+    parts = (
+        _latex_table(table, f"{table.title}. {reminder if place else description}", f"tab:{name}-{place + 1}")
+        for place, table in enumerate(table for table in tables if table.headings)
+    )
     return "\n\n".join([r"% Needs \usepackage{booktabs,adjustbox}", *parts]) + "\n"

@@ -30,7 +30,7 @@ def tables(evaluation: dict[str, Any]) -> list[Table]:
     stride = method["newest_step_stride"]
     titles = {
         "newest_step": "Newest step only, as it would run live" + (f" (every {stride} steps)" * (stride > 1)),
-        "whole_window": f"Whole windows of {method['window']} steps, as in the paper",
+        "whole_window": f"Whole windows of {method['window']} steps, scored as in the paper",
     }
     by_view = [
         Table(

@@ -32,7 +32,11 @@ def number(value: float | None, style: str = "#.3g") -> str:
     if value is None:
         return "n/a"
     text = format(value, style).rstrip(".")
-    return f"{float(text):,.0f}" if text.endswith(("e+03", "e+04", "e+05", "e+06")) else text
+    return (
+        format(float(text), "+" * style.startswith("+") + ",.0f")
+        if text.endswith(("e+03", "e+04", "e+05", "e+06"))
+        else text
+    )
 
 
 def with_interval(value: float | None, interval: Sequence[float] | None, style: str = "#.3g") -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from strikepoint.conditioning.learned import Alarms, BandWidths, Scaling
 from strikepoint.errors import InputError
-from strikepoint.models.registry import Design
+from strikepoint.models.design import Design
 from strikepoint.settings import Settings, read_versioned
 from strikepoint.shots.splits import Split
 from strikepoint.tasks.choosing import AnyTask

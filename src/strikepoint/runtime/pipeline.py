@@ -15,7 +15,8 @@ from strikepoint.conditioning.scans import State
 from strikepoint.conditioning.sensors import Sensors
 from strikepoint.conditioning.status import Status
 from strikepoint.errors import InputError
-from strikepoint.models.registry import FLOORS, Design
+from strikepoint.models.design import Design
+from strikepoint.models.registry import FLOORS, NAMES
 from strikepoint.models.windowed import as_causal
 from strikepoint.runtime.card import WEIGHTS, Card
 from strikepoint.runtime.predictor import Output
@@ -40,6 +41,7 @@ def load_networks(card: Card, folder: Path) -> dict[str, nn.Module]:
     except (OSError, RuntimeError, ValueError, SafetensorError, BadZipFile) as error:
         raise InputError(
             f"{folder / WEIGHTS} is missing, damaged or another model's. Restore it from a copy or train again."
+            + f" Is the registered {card.design.name} the one that was trained?" * (card.design.name not in NAMES)
         ) from error
     return networks
 

@@ -4,8 +4,11 @@ import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
+from uuid import uuid4
 
 import numpy as np
 import xarray as xr
@@ -124,8 +127,9 @@ def open_dataset(dataset: str | Path | Dataset) -> Dataset:
 
 
 class Staged(NamedTuple):
-    """A shot that lies in a new dataset's folder, still in its own units."""
+    """A shot that lies ready for a new dataset, still in its own units."""
 
+    path: Path
     record: ShotRecord
     signals: list[Signal]
     having: set[str]
@@ -134,18 +138,26 @@ class Staged(NamedTuple):
 
 def write_dataset(shots: Iterable[xr.Dataset], out: str | Path, rate: float) -> Dataset:
     """Store aligned shots, each with a `shot` attribute, as a new dataset. Nothing is left if one fails."""
-    with new_folder(Path(out)) as folder:
-        complete((stage(shot, folder) for shot in shots), folder, rate)
+    with new_dataset(Path(out)) as (folder, scratch):
+        complete((stage(shot, scratch) for shot in shots), folder, rate)
     return Dataset(out)
 
 
-def stage(shot: xr.Dataset, folder: Path) -> Staged:
-    """It needs to know no other shot, so any process can do it."""
+@contextmanager
+def new_dataset(out: Path) -> Iterator[tuple[Path, Path]]:
+    """Yield the folder to `complete`, and one to `stage` shots in."""
+    with new_folder(out) as folder, TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch:
+        yield folder, Path(scratch)
+
+
+def stage(shot: xr.Dataset, scratch: Path) -> Staged:
+    """Any process can do it. The name is new each time, so that a repeat cannot undo what `complete` has done."""
+    path = scratch / f"{uuid4().hex}.nc"
     source = shot.encoding.get("source", f"shot {shot.attrs['shot']}")
     with concerning(source):
         signals = [Signal.of(shot, str(name)) for name in shot.data_vars]
         having = {signal.name for signal in signals if not np.isnan(shot.variables[signal.name].to_numpy()).all()}
-        return Staged(_write_as(shot, signals, signals, folder), signals, having, source)
+        return Staged(path, _write_as(shot, signals, signals, path), signals, having, source)
 
 
 def complete(shots: Iterable[Staged], folder: Path, rate: float) -> None:
@@ -153,13 +165,14 @@ def complete(shots: Iterable[Staged], folder: Path, rate: float) -> None:
     signals: dict[str, Signal] = {}
     records: dict[int, ShotRecord] = {}
     having: dict[str, set[int]] = defaultdict(set)
-    for record, given, names, source in shots:
+    for path, record, given, names, source in shots:
         with concerning(source):
             if record.shot in records:
                 raise InputError(f"shot {record.shot} comes twice. Give each shot its own number.")
             known = [_as_first_met(signal, signals) for signal in given]
             if list(map(_attributes, known)) != list(map(_attributes, given)):
-                record = _write_as(read_shot(folder / f"{record.shot}.nc"), given, known, folder)
+                record = _write_as(read_shot(path), given, known, path)
+        path.rename(folder / f"{record.shot}.nc")
         records[record.shot] = record
         for name in names:
             having[name].add(record.shot)
@@ -190,13 +203,12 @@ def _attributes(signal: Signal) -> dict[str, str]:
     }
 
 
-def _write_as(shot: xr.Dataset, given: list[Signal], wanted: list[Signal], folder: Path) -> ShotRecord:
+def _write_as(shot: xr.Dataset, given: list[Signal], wanted: list[Signal], path: Path) -> ShotRecord:
     shot = shot.copy()
     for own, known in zip(given, wanted, strict=True):
         variable = shot.variables[own.name]
         with concerning(f"signal '{own.name}'"):
             variable.values = convert(variable.to_numpy(), own.unit, known.unit)
         variable.attrs = {**variable.attrs, **_attributes(known)}
-    record = ShotRecord.of(shot)
-    write_shot(shot, folder / f"{record.shot}.nc")
-    return record
+    write_shot(shot, path)
+    return ShotRecord.of(shot)

@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeVar
 
 import xarray as xr
 
-from strikepoint.atomic import new_folder, require_unused
+from strikepoint.atomic import require_unused
 from strikepoint.cluster import Cluster, Workers
 from strikepoint.progress import track
 from strikepoint.shots.alignment import DEFAULT_RATE
-from strikepoint.shots.dataset import Dataset, Staged, complete, stage
+from strikepoint.shots.dataset import Dataset, Staged, complete, new_dataset, stage
 from strikepoint.sources.quench_labels import Derivation, derive_ending, report_endings
 from strikepoint.sources.reading import Bundle, Reading, Sources, bundles
 
@@ -74,8 +74,8 @@ def import_shots(
     cluster, reading = Cluster(workers, scheduler), Reading(sources, rate, signals, events, anywhere=bool(scheduler))
     files = reading.files
     heavy = len(files) >= _HEAVY_FILES or sum(path.stat().st_size for path in files) >= _HEAVY_BYTES
-    with new_folder(Path(out)) as folder, cluster.opened(len(files), heavy) as team:
-        complete(_staged(reading, folder, team), folder, rate)
+    with new_dataset(Path(out)) as (folder, scratch), cluster.opened(len(files), heavy) as team:
+        complete(_staged(reading, scratch, team), folder, rate)
     return Dataset(out)
 
 
@@ -86,18 +86,18 @@ class _Delivery(NamedTuple):
     """The entries of the signals file that have been of use."""
 
 
-def _stage(reading: Reading, folder: Path, bundle: Bundle) -> _Delivery:
+def _stage(reading: Reading, scratch: Path, bundle: Bundle) -> _Delivery:
     delivery = _Delivery([], [], reading.signals.matched)
     for shot in reading.shots(bundle):
         if not reading.events and (derivation := derive_ending(shot)):
             delivery.derivations.append(derivation)
-        delivery.shots.append(stage(shot, folder))
+        delivery.shots.append(stage(shot, scratch))
     return delivery
 
 
-def _staged(reading: Reading, folder: Path, workers: Workers) -> Iterator[Staged]:
+def _staged(reading: Reading, scratch: Path, workers: Workers) -> Iterator[Staged]:
     numbers, derivations = [], []
-    deliveries = workers.map(partial(_stage, reading, folder), _bundles(reading, workers, shown=True))
+    deliveries = workers.map(partial(_stage, reading, scratch), _bundles(reading, workers, shown=True))
     for deliver in _tracked(deliveries, "Reading shots"):
         delivery = deliver()
         derivations += delivery.derivations

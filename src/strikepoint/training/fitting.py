@@ -13,6 +13,7 @@ from lightning.pytorch.strategies import DDPStrategy
 from rich.progress import Progress, TextColumn
 
 from strikepoint.errors import InputError, notices
+from strikepoint.models.own import OwnNetwork
 from strikepoint.progress import progress_bar
 from strikepoint.training.learner import Learner
 from strikepoint.training.quiet import quietly
@@ -86,13 +87,14 @@ def fit(learner: Learner, checkpoint: Path, team: Team) -> None:
     if resuming := checkpoint.exists():
         notices.warning("Resuming the interrupted training in %s", checkpoint.parent)
     on_interrupt = signal.getsignal(signal.SIGINT)
+    own = any(isinstance(part, OwnNetwork) for part in learner.modules())
     on_gpu = torch.cuda.is_available()
     with quietly("lightning.pytorch", "lightning.fabric"), progress_bar(TextColumn("{task.fields[state]}")) as bar:
         trainer = lightning.Trainer(
             accelerator="cuda" if on_gpu else "cpu",
             devices=team.devices,
             num_nodes=team.nodes,
-            strategy=DDPStrategy(find_unused_parameters=True, broadcast_buffers=False) if team.size > 1 else "auto",
+            strategy=DDPStrategy(find_unused_parameters=own, broadcast_buffers=False) if team.size > 1 else "auto",
             plugins=[_environment(team)],
             use_distributed_sampler=False,
             sync_batchnorm=on_gpu and team.size > 1,

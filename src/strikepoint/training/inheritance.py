@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from strikepoint.errors import InputError, listing, notices
-from strikepoint.models.registry import Design
+from strikepoint.models.design import Design
 from strikepoint.runtime.model import Model
 from strikepoint.shots.dataset import Dataset
 from strikepoint.shots.signals import Signal
@@ -136,10 +136,10 @@ class Inheritance:
         if lacking := [signal.name for signal in old.inputs if signal.name not in {one.name for one in task.inputs}]:
             notices.warning("Inputs of %s that the new model does without: %s", path, listing(lacking))
         design = self._design
-        kept = design.network | design.recipe.model_dump(exclude={"precision"})
+        kept = design.recipe.model_dump(exclude={"precision"}) | design.network
         if (known := self.known_share(task)) <= 0.5:
             notices.warning(
-                "%s knows only %s of the inputs. Training anew may do better: `compare --from` tells.",
+                "%s knows only %s of the inputs. Training anew may do better.",
                 path,
                 f"{known:.0%}",
             )
@@ -191,5 +191,5 @@ class Inheritance:
         card = self.model.card
         ports = card.design.ports(card.task, card.scaling), design.ports(task, scaling)
         saved, build = self.model.networks[design.name], partial(self._design.build_on, task.kind)
-        if (share := transfer(saved, network, ports, self._channels(task), build)) < 0.5:
+        if (share := transfer(saved, network, ports, self._channels(task), build)) < 0.9 * self.known_share(task):
             notices.warning("Only %s of the weights come from %s.", f"{share:.0%}", self.model.path)

@@ -11,7 +11,8 @@ from pathlib import Path
 import torch
 
 from strikepoint.atomic import new_folder
-from strikepoint.models.registry import EXPORTABLE, Design
+from strikepoint.models.design import Design
+from strikepoint.models.registry import EXPORTABLE
 from strikepoint.runtime.card import GRAPH, Card, TrainingRecord
 from strikepoint.runtime.pipeline import save_networks
 from strikepoint.shots.dataset import Dataset

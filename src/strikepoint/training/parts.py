@@ -30,7 +30,7 @@ def choose_folds(dataset: Dataset, task: Task, usable: list[int], folds: int, se
     """Splits whose test parts hold each of those shots once."""
     if not 2 <= folds <= len(usable) or len(usable) - math.ceil(len(usable) / folds) < 2:
         raise InputError(
-            f"{dataset.path}: {len(usable)} usable shots cannot make {folds} folds. Give --folds from 2 up to the "
+            f"{dataset.path}: --folds cannot be {folds} for {len(usable)} usable shots. Give from 2 up to the "
             "number of shots, so that two are left for training and validation."
         )
     order, rare = shuffled(usable, seed).tolist(), _rare(dataset, task, usable)

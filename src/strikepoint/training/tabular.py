@@ -1,6 +1,8 @@
 """Windows as rows of statistics, and fitting a user's estimator to them."""
 
+import copy
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,11 +34,13 @@ def even_rows(statistics: Callable[[Tensor], Array], shots: ShotStore, most: int
     return rows_at(statistics, shots, shots.labelled_steps(np.arange(count) / count), window)
 
 
-def _fit(network: Estimator, features: Array, labels: Array, seed: int) -> None:
-    parameters: dict[str, object] = getattr(network.fitted, "get_params", dict)()
+def _fitted(network: Estimator, features: Array, labels: Array, seed: int) -> Any:
+    estimator = copy.deepcopy(network.unfitted)
+    parameters: dict[str, object] = getattr(estimator, "get_params", dict)()
     if unseeded := [name for name, value in parameters.items() if name.endswith("random_state") and value is None]:
-        network.fitted.set_params(**dict.fromkeys(unseeded, seed % 2**32))
-    network.fitted.fit(features, labels)
+        estimator.set_params(**dict.fromkeys(unseeded, seed % 2**32))
+    estimator.fit(features, labels)
+    return estimator
 
 
 def fit_regressor(network: Estimator, shots: ShotStore, window: int, seed: int) -> None:
@@ -46,11 +50,22 @@ def fit_regressor(network: Estimator, shots: ShotStore, window: int, seed: int) 
     complete = known[:, known.any(axis=0)].all(axis=1)
     labels = np.where(known, labels, np.nansum(labels, axis=0) / known.sum(axis=0).clip(min=1))
     rows = complete if complete.mean() >= _ENOUGH_COMPLETE else slice(None)
-    _fit(network, features[rows], labels[rows, 0] if labels.shape[1] == 1 else labels[rows], seed)
+    features, labels = features[rows], labels[rows]
+    takes = network.unfitted.__sklearn_tags__().target_tags if hasattr(network.unfitted, "__sklearn_tags__") else None
+    if labels.shape[1] > 1 or (takes and not takes.single_output):
+        try:
+            network.fitted = [_fitted(network, features, labels, seed)]
+            return
+        except ValueError:
+            # Some that take several targets do not say so, which is why they are tried first.
+            if not takes or takes.multi_output:
+                raise
+    network.fitted = [_fitted(network, features, column, seed) for column in labels.T]
 
 
 def fit_classifiers(members: Sequence[Estimator], folds: Folds, seed: int) -> None:
     generator = np.random.default_rng(seed)
     for place, member in enumerate(members):
         ends, labels = folds.draw(min(member.settings.examples, folds.shots.label_count), generator, place)
-        _fit(member, rows_at(member.statistics, folds.shots, ends, folds.recipe.window)[0], labels.astype(int), seed)
+        features, _ = rows_at(member.statistics, folds.shots, ends, folds.recipe.window)
+        member.fitted = [_fitted(member, features, labels.astype(int), seed)]

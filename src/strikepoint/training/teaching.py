@@ -9,11 +9,11 @@ import torch
 from torch import nn
 
 from strikepoint.conditioning.learned import Alarms, BandWidths
-from strikepoint.errors import notices
+from strikepoint.errors import InputError, notices
 from strikepoint.models.causal import CautiousNetwork
 from strikepoint.models.committee import Committee
+from strikepoint.models.design import Design
 from strikepoint.models.estimator import Estimator
-from strikepoint.models.registry import Design
 from strikepoint.models.sentinel import Sentinel
 from strikepoint.models.sentinel_forecast import Forecaster
 from strikepoint.models.sentinel_risk import Watch
@@ -124,6 +124,8 @@ class Teaching:
         if Validation(data.validation, floors.ridge, recipe).score().mse < _COPY_ERROR:
             notices.warning("Ridge regression is all but exact. Is the target constant, or an input a copy of it?")
         self.ridge_penalty, self.validation_mse = floors.penalty, validation.score().mse
+        if not np.isfinite(self.validation_mse):
+            raise InputError(f"{name} predicts NaN or infinity on the validation shots, so it was not saved.")
         self.band = validation.band(task.label_width // task.target.width)
         if isinstance(task, Forecast) and task.current:
             self.alarms = current_drop_alarm(task, validation.network, data)

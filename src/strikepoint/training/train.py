@@ -6,7 +6,8 @@ from typing import Any
 
 from strikepoint.atomic import require_unused
 from strikepoint.errors import InputError, concerning, notices
-from strikepoint.models.registry import DEFAULT_MODEL, DEFAULT_PRESET, Design
+from strikepoint.models.design import Design
+from strikepoint.models.registry import DEFAULT_MODEL, DEFAULT_PRESET
 from strikepoint.runtime.model import Model, load, open_model
 from strikepoint.shots.dataset import Dataset, open_dataset
 from strikepoint.tasks.choosing import DEFAULT_TASK, TaskOptions, choose_task

@@ -6,8 +6,8 @@ from typing import Any, Self
 from pydantic import Field, PositiveInt, model_validator
 from torch import nn
 
+from strikepoint.models.architecture import Architecture
 from strikepoint.models.ports import Ports
-from strikepoint.models.registry import Architecture
 from strikepoint.settings import Settings
 
 _PAPER = {"window": 500, "batch": 32, "learning_rate": 1e-4, "validation_windows": 12}

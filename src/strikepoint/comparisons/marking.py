@@ -1,0 +1,152 @@
+"""Marking one row's answers to an exam, shot by shot."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from strikepoint.comparisons.exam import Alarm, Answers, Exam, truth_of
+from strikepoint.comparisons.marks import Key, Marks, Sums
+from strikepoint.conditioning.learned import Scaling
+from strikepoint.errors import InputError, concerning
+from strikepoint.metrics.alarms import WarningTimes
+from strikepoint.studies import scoring
+from strikepoint.studies.planning import plan_trials, usual_windows
+from strikepoint.studies.questions import Questions
+from strikepoint.studies.stress_scores import ShotTrial
+from strikepoint.studies.trials import Trials
+from strikepoint.tasks.disruption import Lookahead
+from strikepoint.tasks.forecast import Forecast, ahead
+from strikepoint.tasks.protocol import STUDY_SECONDS
+from strikepoint.tasks.task import Array
+
+USUAL_FAULTS = (("dropout", "50%"), ("ablation", "3 signals"), ("proximate", "25%"), ("stuck", "1 signal"))
+_VALUES_AT_ONCE = 5_000_000
+
+
+def mark(exam: Exam, scaling: Scaling, answers_for: Callable[[int, xr.Dataset], Answers]) -> Marks:
+    """`scaling` is the fold's training shots', whatever the model's own."""
+    sitting = _Sitting(exam, scaling)
+    by_shot = []
+    for number in exam.split.test:
+        with concerning(f"shot {number}"):
+            shot = exam.dataset[number]
+            by_shot.append(sitting.sums(number, shot, answers_for(number, shot)))
+    return Marks.of(by_shot, sitting.stretches)
+
+
+def _squares(errors: NDArray[np.floating]) -> tuple[float, float]:
+    return float(np.nansum(np.square(errors, dtype=float))), float(np.isfinite(errors).sum())
+
+
+def _alarm_sums(alarm: Alarm, disrupts: bool, limits: WarningTimes, *where: str) -> Sums:
+    ranked: Sums = {Key("auc", *where): (alarm.peak, 1 if disrupts else -1)}
+    if alarm.course is None:
+        return ranked
+    true = (outcome := alarm.course.outcome(alarm.threshold, limits)) == "true"
+    return {
+        Key("true_alarm_rate", *where): (true, disrupts),
+        Key("false_alarm_rate", *where): (outcome == "false", not disrupts),
+        **ranked,
+        Key("mean_warning", *where): (true * (alarm.course.warning_time(alarm.threshold) or 0), true),
+    }
+
+
+class _Sitting:
+    def __init__(self, exam: Exam, scaling: Scaling) -> None:
+        self.exam, self.task, self.scaling = exam, exam.task, scaling
+        self.stretches: dict[int, Array] = {}
+
+    @cached_property
+    def trials(self) -> Trials:
+        exam, length = self.exam, max(2, round(STUDY_SECONDS * self.task.rate))
+        scenarios = [scenario for scenario, _ in USUAL_FAULTS] if exam.scenarios is None else exam.scenarios
+        _, trials = plan_trials(
+            self.task, self.scaling, exam.dataset, list(exam.split.test), length, exam.seed, scenarios or ["dropout"]
+        )
+        if exam.scenarios:
+            return trials
+        cells = [cell for cell in trials.cells if scenarios and cell[1:3] in USUAL_FAULTS]
+        return trials._replace(cells=cells, imputed=False)
+
+    def sums(self, number: int, shot: xr.Dataset, answers: Answers) -> Sums:
+        task, record = self.task, self.exam.dataset.records[number]
+        measured = self.scaling.credible_labels(task.measured(shot), number)
+        asked = Questions.of(task, shot, measured, self.trials.length, usual_windows(task))
+        if not len(asked.ends):
+            return {}
+        studied = dict(self._studied(*answers.trial(self.trials, asked, record)))
+        if task.kind == "disruption":
+            # The study's protocol decides only every 10 ms, and clean alarms are scored as they run live.
+            live = _alarm_sums(
+                answers.alarm(shot["time"].to_numpy(), record), record.disruption_time is not None, task.warning
+            )
+            return live | {key: sums for key, sums in studied.items() if key.fault}
+        if task.kind == "forecast":
+            return self._forecast(task, number, shot, measured, answers) | studied
+        return self._reconstruction(number, measured, answers) | studied
+
+    def _keep(self, number: int, predicted: Array) -> None:
+        if number in self.exam.drawn:
+            self.stretches[number] = predicted[self.exam.pictured(number)[0]]
+
+    def _reconstruction(self, number: int, measured: Array, answers: Answers) -> Sums:
+        protocol, standardised = self.exam.protocol, self.scaling.standardise_target
+        whole, newest = answers.views(steps := protocol.newest_steps(measured))
+        _require_finite(whole, newest)
+        self._keep(number, whole)
+        tallies = scoring.score_shot(standardised(whole), standardised(newest), standardised(measured), protocol)
+        sums = {Key(name): total for name, total in tallies.newest_step.sums().items()}
+        sums[Key("rmse_in_unit")] = _squares(newest - measured[steps])
+        return sums | {Key(f"window_{name}"): total for name, total in tallies.whole_window.sums().items()}
+
+    def _forecast(self, task: Forecast, number: int, shot: xr.Dataset, measured: Array, answers: Answers) -> Sums:
+        last = truth_of(task, measured)
+        steps, quench = self.exam.protocol.newest_steps(last), task.reaches_quench(shot)
+        totals = {name: np.zeros(2) for name in ("rmse_at_horizon", "rmse_along_trajectory", "rmse_at_quench")}
+        drawn = np.full_like(last, np.nan)
+        size = max(1, _VALUES_AT_ONCE // int(np.prod(task.output_shape)))
+        for part in np.split(steps, range(size, len(steps), size)) if len(steps) else ():
+            truth = last[part, None] if task.average else ahead(measured, part, task.leads)
+            values = answers.at(part).reshape(truth.shape)
+            _require_finite(values[:, -1])
+            errors, calm, drawn[part] = values - truth, ~quench[part], values[:, -1]
+            totals["rmse_at_horizon"] += _squares(errors[calm, -1])
+            totals["rmse_at_quench"] += _squares(errors[~calm, -1])
+            if np.isfinite(values).all() and not task.average:
+                totals["rmse_along_trajectory"] += _squares(errors[calm])
+        if len(steps):
+            self._keep(number, drawn)
+        return {Key(name): (total, weight) for name, (total, weight) in totals.items()}
+
+    def _studied(self, trial: ShotTrial, threshold: float | None) -> Iterator[tuple[Key, tuple[float, float]]]:
+        cells = self.trials.cells if len(trial.errors) > 1 else []
+        faults = [cell.name for cell in cells]
+        runs: Sequence[tuple[str, ...]] = [
+            (),
+            *(
+                (fault, imputer)
+                for fault, cell in zip(faults, cells, strict=True)
+                for imputer in self.trials.imputers_of(cell)
+            ),
+        ]
+        for fault, (present, gone) in zip(faults, trial.removed, strict=True):
+            yield Key("removed", fault), (gone, present)
+        calm = trial.truth[~trial.quench].astype(float)
+        count = float(np.isfinite(calm).sum())
+        if trial.errors and self.task.kind != "disruption":
+            yield Key("truth"), (float(np.nansum(calm)), count)
+            yield Key("truth_squared"), _squares(calm)
+            for where, errors in zip(runs, trial.errors, strict=True):
+                yield Key("nrmse", *where), (errors[0], count)
+        if threshold is not None and isinstance(self.task, Lookahead):
+            for where, course in zip(runs, trial.courses, strict=False):
+                alarm = Alarm(course, threshold, course.peak(self.task.warning.shortest))
+                yield from _alarm_sums(alarm, course.disruption is not None, self.task.warning, *where).items()
+
+
+def _require_finite(*predictions: Array) -> None:
+    if not all(np.isfinite(values).all() for values in predictions):
+        raise InputError("its predictions are not all finite, and a model cannot abstain from a score.")

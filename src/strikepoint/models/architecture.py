@@ -1,0 +1,31 @@
+"""What the registry knows of a model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from strikepoint.models.recipe import Recipe
+from strikepoint.settings import Settings
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from strikepoint.models.ports import Ports
+
+
+@dataclass(frozen=True)
+class Architecture:
+    network: Callable[["Ports", Any], "nn.Module"]
+    """Takes the ports and the settings."""
+    settings: type[Settings]
+    presets: Mapping[str, Mapping[str, Any]]
+    """Values for fields of `settings` and of `Recipe`."""
+    window_seconds: float | None = None
+    """For a model whose window and refresh are times, whatever the rate."""
+    fitted_by: Literal["gradient", "trees", "estimator", "formula"] = "gradient"
+    one_a_member: bool = False
+    """For a disruption it is built once for each member of the committee, and not with an output for each."""
+    fingerprint: str = ""
+    """Of a user's own code, so that a comparison notices a change to it."""
+    recipe_settings: tuple[str, ...] = tuple(Recipe.model_fields)
+    """Those that bear on it."""
