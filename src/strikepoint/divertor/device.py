@@ -1,0 +1,111 @@
+"""The small file that describes a divertor target. What it leaves out is never guessed."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import yaml
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+
+from strikepoint.errors import InputError, concerning
+from strikepoint.physics.arrays import Array
+from strikepoint.settings import Settings, explain
+from strikepoint.shots.units import convert
+
+_BUILT_IN = Path(__file__).with_name("devices")
+_QUANTITY = re.compile(r"\s*([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?)\s*")
+_LARGEST_FILE = 100_000
+
+
+def _in(unit: str) -> BeforeValidator:
+    """A bare number is in `unit`, and text such as "8 mm" is converted to it."""
+
+    def converted(typed: Any) -> Any:
+        if not (isinstance(typed, str) and (match := _QUANTITY.fullmatch(typed))):
+            return typed
+        number, given = match.groups()
+        if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", number):
+            raise ValueError(f"the comma in {number} may mark thousands or decimals; write it without one")
+        try:
+            value = np.array(float(number.replace(",", ".")))
+            return float(convert(value, {"C": "degC"}.get(given, given), unit))
+        except InputError:
+            raise ValueError(f"'{given}' cannot be converted to {unit}") from None
+
+    return BeforeValidator(converted)
+
+
+Celsius = Annotated[float, _in("degC"), Field(gt=-273, lt=4000)]
+Conductance = Annotated[float, _in("W/m^2/K"), Field(ge=1, le=1e9)]
+
+
+class ConstantMaterial(Settings):
+    conductivity: Annotated[float, _in("W/m/K"), Field(ge=0.1, le=5000)]
+    density: Annotated[float, _in("kg/m^3"), Field(ge=100, le=30_000)]
+    heat_capacity: Annotated[float, _in("J/kg/K"), Field(ge=10, le=10_000)]
+
+
+class Tile(Settings):
+    material: Literal["tungsten", "graphite"] | ConstantMaterial
+    thickness: Annotated[float, _in("mm"), Field(ge=0.2, le=500)]
+    start_temperature: Celsius | None = None
+    """By default the coolant's."""
+    coolant_temperature: Celsius | None = None
+    cooling: Conductance | None = None
+    """From the tile's back to the coolant. Without it the back is insulated."""
+    surface_layer: Conductance | None = None
+    """Of a thin deposit, whose surface is hotter than the tile's by the flux over this."""
+    limit: Celsius | None = None
+
+    @model_validator(mode="after")
+    def _cooled_or_not(self) -> Self:
+        if (self.cooling is None) != (self.coolant_temperature is None):
+            raise ValueError("a cooled tile needs both cooling and coolant_temperature")
+        return self
+
+    @property
+    def first_temperature(self) -> float | None:
+        return self.coolant_temperature if self.start_temperature is None else self.start_temperature
+
+
+class Device(Settings):
+    target_radius: Annotated[float, _in("m"), Field(ge=0, le=20)] | None = None
+    """The major radius at position 0."""
+    radius_slope: Annotated[float, _in(""), Field(ge=-1, le=1)] = 0.0
+    """Its growth with position: 0 on a vertical target, and 1 or -1 on a horizontal one."""
+    pitch: Annotated[float, _in("mm"), Field(gt=0.01, le=1000)] | None = None
+    """Between the channels of a profile that has no positions."""
+    flux_expansion: Annotated[float, _in(""), Field(ge=0.5, le=1000)] | None = None
+    """From the outer midplane to along the target."""
+    tile: Tile | None = None
+
+    def radii(self, positions: Array) -> Array | None:
+        """In m, at `positions` in mm."""
+        return None if self.target_radius is None else self.target_radius + self.radius_slope * positions / 1000
+
+
+def _lowered(entries: Any) -> Any:
+    if not isinstance(entries, dict):
+        return entries
+    named = {re.sub(r"[\s-]+", "_", str(key).strip().lower()): _lowered(value) for key, value in entries.items()}
+    if isinstance(named.get("material"), str):
+        named["material"] = named["material"].strip().lower()
+    return named
+
+
+def open_device(device: str | Path | Device | None) -> Device:
+    """From a YAML file, or `east` or `mast` for the simulated ones. None describes nothing."""
+    if device is None or isinstance(device, Device):
+        return device or Device()
+    built_in = {path.stem: path for path in _BUILT_IN.iterdir()}
+    path = Path(device) if Path(device).is_file() else built_in.get(str(device))
+    with concerning(device):
+        if path is None or path.stat().st_size > _LARGEST_FILE:
+            raise InputError(f"it is no device file. Give a small YAML file, or one of: {', '.join(sorted(built_in))}.")
+        try:
+            return Device.model_validate(_lowered(yaml.safe_load(path.read_bytes()) or {}))
+        except yaml.YAMLError as error:
+            raise InputError(f"it is not YAML ({' '.join(str(error).split())}).") from error
+        except ValidationError as error:
+            raise InputError(f"{explain(error)}. docs/physics.md describes the device file.") from error
