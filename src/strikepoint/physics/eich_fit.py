@@ -1,0 +1,214 @@
+"""Least-squares fits of the Eich profile, to all the steps of a shot at once."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter1d
+
+from strikepoint.physics.arrays import Array
+from strikepoint.physics.eich_slopes import LOG_DECAY, LOG_SPREADING, PARAMETERS, eich_with_slopes
+from strikepoint.physics.footprint import in_rising_order, last_measured
+from strikepoint.physics.least_squares import Limits, Rows, Solution, damped, minimise
+from strikepoint.physics.profile import eich_profile
+
+FEWEST_PIXELS = 8
+_LEAST_R_SQUARED = 0.9
+_LARGEST_DECAY_ERROR, _LARGEST_SPREADING_ERROR = 0.3, 1.0
+# A chunk bounds the memory, and a block stays in the processor's cache.
+_CHUNK_VALUES, _BLOCK_VALUES = 1_000_000, 16_000
+
+
+class EichFit(NamedTuple):
+    """One value a profile, in the units given, with standard errors. NaN for a flat profile or too few pixels."""
+
+    strike_point: Array
+    decay_length: Array
+    """Along the target: lambda_q times the flux expansion."""
+    spreading: Array
+    height: Array
+    """q0, which is above the peak."""
+    background: Array
+    strike_point_error: Array
+    decay_length_error: Array
+    spreading_error: Array
+    height_error: Array
+    background_error: Array
+    direction: Array
+    """1 where the scrape-off layer lies towards higher positions, and -1 otherwise."""
+    r_squared: Array
+    """The share of the profile's variance that the fit explains."""
+    good: NDArray[np.bool_]
+    """Whether the fit describes the profile, and the profile pins down its strike point and widths."""
+
+    def profiles(self, positions: Array) -> Array:
+        """The fitted flux [time, positions]."""
+        distance = self.direction[:, None] * (positions - self.strike_point[:, None])
+        shape = eich_profile(distance, self.decay_length[:, None], self.spreading[:, None])
+        return self.height[:, None] * shape + self.background[:, None]
+
+
+def fit_eich(flux: Array, positions: Array, errors: Array | None = None) -> EichFit:
+    """Fit each profile of `flux` [time, positions] on its own, leaving out pixels that are NaN.
+
+    `errors` are the pixels' standard errors, and a pixel without a positive one is left out. Without them all pixels
+    weigh the same, and the fit's errors come from the residuals, so that noise may grow with the flux.
+    """
+    flux = np.asarray(flux)
+    errors = None if errors is None else np.broadcast_to(errors, flux.shape)
+    numbers, good = np.full((len(EichFit._fields) - 1, len(flux)), np.nan), np.zeros(len(flux), bool)
+    for chunk in _slices(len(flux), _CHUNK_VALUES // len(positions)) if len(positions) >= FEWEST_PIXELS else ():
+        profiles = _Profiles(flux[chunk], positions, None if errors is None else errors[chunk])
+        if profiles.usable.any():
+            numbers[:, chunk][:, profiles.usable], good[chunk][profiles.usable] = profiles.fit()
+    return EichFit._make([*numbers, good])
+
+
+def first_guess(flux: Array, positions: Array) -> tuple[Array, Array]:
+    """Parameters [rows, 5] and directions from the areas on either side of the peak. `flux` has no gaps."""
+    smooth = uniform_filter1d(flux, 3 + 2 * (len(positions) // 100), axis=1, mode="nearest")
+    rows, top, floor = np.arange(len(flux)), smooth.argmax(axis=1), smooth.min(axis=1)
+    rise = np.maximum(smooth[rows, top] - floor, 1e-6)
+    # The lowest tenth is left out, since a long and noisy background would outweigh the peak.
+    areas = (smooth - (floor + 0.1 * rise)[:, None]).clip(0) * np.gradient(positions).astype(flux.dtype)
+    running = areas.cumsum(axis=1)
+    below = running[rows, top] - areas[rows, top] / 2
+    widths = np.maximum(np.array([below, running[:, -1] - below]) / (0.8 * rise), 1e-4 * np.ptp(positions))
+    directions = np.where(widths[1] >= widths[0], 1.0, -1.0)
+    spreading = widths.min(axis=0) / 1.2
+    # The integral width is about the decay length and 1.64 spreadings.
+    decay = widths.sum(axis=0) - 1.64 * spreading
+    strike = positions[top] - 0.8 * directions * spreading
+    height = 0.95 * rise * widths.sum(axis=0) / decay
+    return np.column_stack([strike, np.log(decay), np.log(spreading), height, floor]), directions
+
+
+def _slices(length: int, size: int) -> Iterator[slice]:
+    return (slice(start, start + max(size, 1)) for start in range(0, length, max(size, 1)))
+
+
+class _Profiles:
+    """The usable profiles of a chunk, with positions and each profile's values scaled to run from 0 to 1."""
+
+    def __init__(self, flux: Array, positions: Array, errors: Array | None) -> None:
+        if errors is not None:
+            errors = in_rising_order(np.where(np.isfinite(flux) & (errors > 0), errors, np.nan), positions)[0]
+        flux, positions = in_rising_order(flux, positions)
+        if errors is not None:
+            flux[np.isnan(errors)] = np.nan
+        measured, lowest = ~np.isnan(flux), np.fmin.reduce(flux, axis=1)
+        pixels, extent = measured.sum(axis=1), np.fmax.reduce(flux, axis=1) - lowest
+        self.usable = usable = (pixels >= FEWEST_PIXELS) & (extent > 0) & (positions[-1] > positions[0])
+        self.measured, self.pixels = measured[usable], pixels[usable]
+        self.lowest, self.extent = lowest[usable], extent[usable]
+        self.origin, self.span = positions[0], positions[-1] - positions[0] or 1.0
+        self.positions = (positions - self.origin) / self.span
+        self.values = (flux[usable] - self.lowest[:, None]).astype(np.float32) / self.extent[:, None].astype(np.float32)
+        self.weights: Array | None = None
+        self.least_error: Array | None = None
+        if not self.measured.all():
+            self.weights = self.measured.astype(np.float32)
+            # The first guess wants no gaps, and the fit gives these copies no weight.
+            source = np.maximum(last_measured(self.measured), self.measured.argmax(axis=1)[:, None])
+            self.values = np.take_along_axis(self.values, source, axis=1)
+        if errors is not None:
+            least = np.fmin.reduce(errors[usable], axis=1)
+            self.weights = np.nan_to_num(least[:, None] / errors[usable]).astype(np.float32)
+            self.least_error = least / self.extent
+        self.directions = np.ones(len(self.values))
+        narrowest = np.log(0.1 * np.median(np.diff(self.positions)).clip(1e-5))
+        self.limits = Limits(
+            lowest=np.array([-0.5, narrowest, narrowest, 0, -10]),
+            highest=np.array([1.5, np.log(10), 0, 100, 10]),
+            longest_step=np.array([0.3, 1, 1, np.inf, np.inf]),
+        )
+
+    def fit(self) -> tuple[Array, NDArray[np.bool_]]:
+        """The numbers of an `EichFit` [field, rows], and its flag."""
+        parameters, cost, converged = self._best_solution()
+        strike, log_decay, log_spreading, height, background = parameters.T
+        decay, spreading, errors = np.exp(log_decay), np.exp(log_spreading), self._errors(parameters, cost).T
+        r_squared = 1 - cost / self._variance()
+        first = self.positions[self.measured.argmax(axis=1)]
+        last = self.positions[::-1][self.measured[:, ::-1].argmax(axis=1)]
+        good = (
+            converged
+            & ((parameters > self.limits.lowest) & (parameters < self.limits.highest)).all(axis=1)
+            & (r_squared >= _LEAST_R_SQUARED)
+            & (first < strike)
+            & (strike < last)
+            & (decay < np.where(self.directions > 0, last - strike, strike - first))
+            & (errors[LOG_DECAY] < _LARGEST_DECAY_ERROR)
+            & (errors[LOG_SPREADING] < _LARGEST_SPREADING_ERROR)
+        )
+        decay, spreading = self.span * decay, self.span * spreading
+        values = [self.origin + self.span * strike, decay, spreading, self.extent * height]
+        errors *= [np.full_like(decay, self.span), decay, spreading, self.extent, self.extent]
+        return np.array([*values, self.lowest + self.extent * background, *errors, self.directions, r_squared]), good
+
+    def _best_solution(self) -> Solution:
+        start, self.directions = first_guess(self.values, self.positions)
+        best = self._solve(start, np.arange(len(start)))
+        # A fit that faces the wrong way gives up its tail, and comes out nearly symmetric.
+        rows = np.flatnonzero(best.parameters[:, LOG_DECAY] < best.parameters[:, LOG_SPREADING] - 0.5)
+        if rows.size:
+            self.directions[rows] *= -1
+            other = self._solve(self._mirrored(best.parameters[rows], self.directions[rows]), rows)
+            better = other.cost < best.cost[rows]
+            self.directions[rows[~better]] *= -1
+            for kept, found in zip(best, other, strict=True):
+                kept[rows[better]] = found[better]
+        return best
+
+    @staticmethod
+    def _mirrored(parameters: Array, directions: Array) -> Array:
+        """A start with the same centre and area, whose tail points in `directions`."""
+        strike, log_decay, log_spreading, height, background = parameters.T
+        decay, new_decay = np.exp(log_decay), 0.5 * np.exp(log_spreading)
+        strike = strike - directions * (decay + new_decay)
+        height = height * decay / new_decay
+        return np.column_stack([strike, np.log(new_decay), log_spreading - 0.2, height, background])
+
+    def _solve(self, start: Array, rows: Rows) -> Solution:
+        # Below this cost, single precision is all that the residuals show.
+        return minimise(self._products, start, rows, self.limits, negligible_cost=1e-13 * len(self.positions))
+
+    def _terms(self, parameters: Array, rows: Rows) -> Iterator[tuple[slice, Array]]:
+        """Block by block, the weighted derivatives and residuals [rows, 6, positions]."""
+        for block in _slices(len(rows), _BLOCK_VALUES // len(self.positions)):
+            terms = eich_with_slopes(parameters[block], self.positions, self.directions[rows[block]])
+            np.subtract(self.values[rows[block]], terms[-1], out=terms[-1])
+            if self.weights is not None:
+                terms *= self.weights[rows[block]]
+            yield block, terms.transpose(1, 0, 2)
+
+    def _products(self, parameters: Array, rows: Rows) -> Array:
+        products = np.empty((len(rows), PARAMETERS + 1, PARAMETERS + 1))
+        for block, terms in self._terms(parameters, rows):
+            # With the same array on both sides, NumPy would pick a routine that is slower for small matrices.
+            products[block] = terms @ terms.copy(order="K").mT
+        return products
+
+    def _errors(self, parameters: Array, cost: Array) -> Array:
+        variances = np.empty_like(parameters)
+        for block, terms in self._terms(parameters, np.arange(len(parameters))):
+            slopes = terms[:, :-1].astype(float)
+            influence = np.linalg.inv(damped(slopes @ slopes.copy(order="K").mT, 1e-12)) @ slopes
+            if self.least_error is None:
+                # Each pixel's own residual, as it would be had the fit not seen that pixel (the HC3 estimate).
+                leverage = np.einsum("rpx,rpx->rx", influence, slopes)
+                influence *= (terms[:, -1] / (1 - leverage).clip(1e-3))[:, None]
+            variances[block] = np.einsum("rpx,rpx->rp", influence, influence)
+        if self.least_error is not None:
+            # Residuals beyond the stated errors widen the fit's, and smaller ones never narrow them.
+            variances *= np.maximum(self.least_error**2, cost / (self.pixels - PARAMETERS))[:, None]
+        return np.sqrt(variances)
+
+    def _variance(self) -> Array:
+        """The cost of the best constant."""
+        if self.weights is None:
+            return np.asarray(self.values.var(axis=1) * len(self.positions))
+        shares = self.weights**2
+        mean = np.average(self.values, axis=1, weights=shares, keepdims=True)
+        return np.asarray((shares * (self.values - mean) ** 2).sum(axis=1).clip(1e-30))

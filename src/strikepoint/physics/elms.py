@@ -1,0 +1,104 @@
+"""ELMs as short bursts in the power on the target, and the steps between them."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import median_filter
+from scipy.signal import find_peaks, peak_prominences, peak_widths
+
+from strikepoint.physics.arrays import Array
+
+Steps = NDArray[np.intp]
+
+LONGEST_STEP = 2.5e-3
+"""A slower clock cannot tell one ELM from the next."""
+_REACH = 0.01  # s on either side of a peak, within which the power must come down
+_LONGEST_HALF_WIDTH = 6e-3
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 1e-3, 0.2
+# A burst must pass all three: over the noise, over the load beside it, and over the shot's usual load.
+_NOISE_DEVIATIONS, _SHARE_OF_LEVEL, _SHARE_OF_USUAL = 9.0, 0.4, 0.1
+_TAIL = 0.05  # of its height, at which a burst has ended
+_FEWEST_DIPS, _DIPS_A_WINDOW = 8, 101
+
+
+class Elms(NamedTuple):
+    """One value an ELM. The first three are indices of steps."""
+
+    start: Steps
+    """The last step before the rise."""
+    peak: Steps
+    end: Steps
+    """The first step after the fall."""
+
+    def during(self, steps: int) -> NDArray[np.bool_]:
+        inside = np.zeros(steps, bool)
+        for start, end in zip(self.start, self.end, strict=True):
+            inside[start + 1 : end] = True
+        return inside
+
+    def energies(self, time: Array, power: Array) -> Array:
+        """The integral of `power` above its level just before each ELM."""
+        energies, earliest = [], 0
+        for start, end in zip(self.start, self.end, strict=True):
+            span = slice(start, end + 1)
+            energies.append(np.trapezoid(power[span] - _level(power, start, earliest), time[span]))
+            earliest = end
+        return np.array(energies, float)
+
+    def between(self, time: Array) -> NDArray[np.bool_]:
+        """The later half of each wait for the next ELM, when the last one's heat has gone."""
+        quiet = np.zeros(len(time), bool)
+        for end, start in zip(self.end[:-1], self.start[1:], strict=True):
+            quiet[(end + start + 1) // 2 : start + 1] = time[start] - time[end] <= _LONGEST_PERIOD
+        return quiet
+
+
+def find_elms(time: Array, power: Array) -> Elms:
+    """In `power` of any unit, which has no NaN, at `time` in s. A burst rises and falls again, as no step does."""
+    if len(time) < 3 or (step := float(np.median(np.diff(time)))) <= 0:
+        return Elms(*np.empty((3, 0), np.intp))
+    reach = min(max(round(_REACH / step), 2), len(time))
+    peaks = find_peaks(power, distance=max(_SHORTEST_PERIOD / step, 1), plateau_size=(1, reach))[0]
+    rises, halves = _rises(power, peaks, reach)
+    least = np.maximum(_NOISE_DEVIATIONS * _noise(power)[peaks], _SHARE_OF_LEVEL * np.abs(power[peaks] - rises))
+    least = least.clip(_SHARE_OF_USUAL * np.quantile(np.abs(power), 0.9))
+    bursts = (rises > least) & (halves * step <= _LONGEST_HALF_WIDTH)
+    peaks, rises = peaks[bursts], rises[bursts]
+
+    # Neighbours part at the lowest step between them.
+    borders = [0, *(one + int(power[one:other].argmin()) for one, other in pairwise(peaks)), len(time) - 1]
+    spans, earliest = [], 0
+    for peak, rise, latest in zip(peaks, rises, borders[1:], strict=False):
+        start = peak - 1
+        while start > max(earliest, peak - reach) and (
+            power[start] > power[peak] - rise / 2 or power[start] - power[start - 1] > _TAIL * rise / 2
+        ):
+            start -= 1
+        level = _level(power, start, earliest)
+        tail = power[peak + 1 : min(latest, peak + reach) + 1]
+        earliest = peak + 1 + int(np.argmax(tail <= max(level + _TAIL * (power[peak] - level), tail.min())))
+        spans.append((start, peak, earliest))
+    return Elms(*np.array(spans, np.intp).reshape(-1, 3).T)
+
+
+def _level(power: Array, start: int, earliest: int) -> float:
+    return float(np.median(power[max(start - 2, earliest) : start + 1]))
+
+
+def _rises(power: Array, peaks: Steps, reach: int) -> tuple[Array, Array]:
+    """Each peak's height over the higher of its two feet, and its width in steps at half that height."""
+    prominences = peak_prominences(power, peaks, wlen=2 * reach + 1)
+    return prominences[0], peak_widths(power, peaks, prominence_data=prominences)[0]
+
+
+def _noise(power: Array) -> Array:
+    """The deviation at each step, from how one dip differs from the next: frequent ELMs leave no other step alone."""
+    dips = find_peaks(-power)[0]
+    # In white noise, the median differences of neighbouring steps and dips are 0.95 and 0.7 deviations.
+    if len(dips) < _FEWEST_DIPS:
+        return np.full(len(power), np.median(np.abs(np.diff(power))) / 0.95)
+    changes = np.abs(np.diff(power[dips]))
+    usual = median_filter(changes, min(_DIPS_A_WINDOW, len(changes)), mode="mirror")
+    return np.asarray(np.interp(np.arange(len(power)), dips[1:], usual / 0.7))

@@ -1,0 +1,71 @@
+"""What a heat-flux profile shows without any model: its peak, its width and its power."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from strikepoint.physics.arrays import Array
+
+
+class Footprint(NamedTuple):
+    """One value a profile, and NaN where it has too few pixels."""
+
+    peak: Array
+    """The highest pixel, in MW/m^2."""
+    peak_position: Array
+    """In mm, between pixels. NaN for a profile that is flat or nowhere positive, like the width."""
+    integral_width: Array
+    """The integral over the peak, in mm. It includes any background."""
+    line_power: Array
+    """The integral along the target, in MW/m."""
+
+
+def footprint(flux: Array, positions: Array) -> Footprint:
+    """Of `flux` [time, positions] in MW/m^2, at `positions` in mm. Missing pixels are bridged, but not at the ends."""
+    flux, positions = in_rising_order(flux, positions)
+    peak, line_power = np.fmax.reduce(flux, axis=1), _integral(flux, positions) / 1000
+    peaked = (peak > 0) & (peak > np.fmin.reduce(flux, axis=1))
+    width = 1000 * line_power / np.where(peaked & (line_power > 0), peak, np.nan)
+    return Footprint(peak, np.where(peaked, _peak_position(flux, positions, peak), np.nan), width, line_power)
+
+
+def target_power(flux: Array, positions: Array, radii: Array) -> Array:
+    """In MW, if the load is the same all round the torus. `radii` are the positions' major radii in m."""
+    return 2 * math.pi * _integral(*in_rising_order(flux * np.asarray(radii, float), positions)) / 1000
+
+
+def in_rising_order(flux: Array, positions: Array) -> tuple[Array, Array]:
+    """Copies in double precision, with NaN for all that is not finite."""
+    order = np.argsort(positions)
+    flux = np.take(np.asarray(flux, float), order, axis=1)
+    flux[np.isinf(flux)] = np.nan
+    return flux, np.asarray(positions, float)[order]
+
+
+def last_measured(measured: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """For each pixel, the nearest measured one at or before it, or -1."""
+    return np.maximum.accumulate(np.where(measured, np.arange(measured.shape[1]), -1), axis=1)
+
+
+def _integral(flux: Array, positions: Array) -> Array:
+    """Trapezoids between neighbours that were measured."""
+    total = np.asarray(np.trapezoid(flux, positions, axis=1))
+    if (gappy := np.isnan(total)).any():
+        flux = flux[gappy]
+        before = last_measured(~np.isnan(flux))[:, :-1].clip(0)
+        areas = (flux[:, 1:] + np.take_along_axis(flux, before, axis=1)) * (positions[1:] - positions[before]) / 2
+        total[gappy] = np.where(np.isnan(areas).all(axis=1), np.nan, np.nansum(areas, axis=1))
+    return total if len(positions) > 1 else np.full_like(total, np.nan)
+
+
+def _peak_position(flux: Array, positions: Array, peak: Array) -> Array:
+    """The top of the parabola through the highest pixel and its neighbours, or that pixel if it lacks one."""
+    top = (flux == peak[:, None]).argmax(axis=1)
+    sides = (top[:, None] + [-1, 1]).clip(0, len(positions) - 1)
+    left, right = (positions[sides] - positions[top, None]).T
+    left_drop, right_drop = (peak[:, None] - np.take_along_axis(flux, sides, axis=1)).T
+    with np.errstate(invalid="ignore", divide="ignore"):
+        shift = (left_drop * right**2 - right_drop * left**2) / (2 * (left_drop * right - right_drop * left))
+    return np.asarray(positions[top] + np.where(np.isfinite(shift), shift, 0))
