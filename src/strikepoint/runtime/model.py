@@ -22,6 +22,7 @@ from strikepoint.tasks.task import Task
 if TYPE_CHECKING:
     from torch import nn
 
+    from strikepoint.divertor.device import Device
     from strikepoint.models.causal import CausalNetwork
     from strikepoint.runtime.pipeline import Pipeline
 
@@ -75,9 +76,16 @@ class Model:
 
         return GraphPredictor(self.path / GRAPH)
 
-    def stream(self) -> Stream:
-        """A new stream with its own state. Replaying a shot through it gives what `predict` gives."""
-        return Stream(self.card.task, self.predictor)
+    def stream(self, device: "str | Path | Device | None" = None, *, lead_time: float = 0.1) -> Stream:
+        """A new stream with its own state. Replaying a shot through it gives what `predict` gives.
+
+        With a `device`, each step has the tile's temperature too, and alarms `lead_time` seconds before its limit.
+        """
+        if device is None:
+            return Stream(self.card.task, self.predictor)
+        from strikepoint.runtime.heat import Thermometer
+
+        return Stream(self.card.task, self.predictor, Thermometer(self.card.task, device, lead_time))
 
     def predict(self, shot: xr.Dataset) -> xr.Dataset:
         """The target with its band and status at each time of `shot`, from the inputs up to that time.

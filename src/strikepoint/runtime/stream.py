@@ -1,6 +1,6 @@
 """A model one step at a time, with fixed memory."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,6 +9,9 @@ from strikepoint.conditioning.status import Health, Status
 from strikepoint.errors import InputError
 from strikepoint.runtime.predictor import Predictor
 from strikepoint.tasks.task import Array, Task
+
+if TYPE_CHECKING:
+    from strikepoint.runtime.heat import Heat, Thermometer
 
 _STATUSES = [Status(flags) for flags in range(2 ** len(Status))]
 
@@ -24,6 +27,8 @@ class Step(NamedTuple):
     inputs: tuple[str, ...]
     alarm: bool | None = None
     """From a disruption model, whose value is the risk. Once raised it stays so until the stream is reset."""
+    heat: "Heat | None" = None
+    """The tile's temperature, from a stream that was given a device."""
 
     @property
     def risk(self) -> Array | np.float32 | None:
@@ -39,7 +44,7 @@ class Step(NamedTuple):
 class Stream:
     """Call `step` once per tick of the model's clock, and `reset` before each shot. Use it from one thread."""
 
-    def __init__(self, task: Task, predictor: Predictor) -> None:
+    def __init__(self, task: Task, predictor: Predictor, thermometer: "Thermometer | None" = None) -> None:
         self.inputs = task.channels
         self.units = task.units
         self.rate = task.rate
@@ -49,10 +54,13 @@ class Stream:
         self._shape = (len(self.inputs),)
         self._output_shape = task.output_shape
         self._predictor = predictor
+        self._thermometer = thermometer
         self.reset()
 
     def reset(self) -> None:
         self._stepper = self._predictor.stepper()
+        if self._thermometer:
+            self._thermometer.reset()
 
     def step(self, values: ArrayLike) -> Step:
         """Take one value per channel of `inputs`, in its unit, with NaN for a missing one."""
@@ -70,7 +78,8 @@ class Stream:
         with np.errstate(over="ignore"):
             self._stepper.readings[:] = readings
         value, lower, upper, status, health, alarm = self._stepper.advance()
-        rest = _STATUSES[status], health.copy(), self._names, None if alarm is None else bool(alarm)
+        heat = self._thermometer.step(value, upper) if self._thermometer else None
+        rest = _STATUSES[status], health.copy(), self._names, None if alarm is None else bool(alarm), heat
         if not (shape := self._output_shape):
             return Step(value[0], lower[0], upper[0], *rest)
         if len(shape) > 1:

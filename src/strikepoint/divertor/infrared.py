@@ -1,0 +1,85 @@
+"""Heat flux from an infrared camera's surface temperature, as labels to train on."""
+
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from strikepoint.atomic import new_folder
+from strikepoint.divertor.device import Device, open_device
+from strikepoint.divertor.profile import FLUX_UNIT
+from strikepoint.divertor.series import Series
+from strikepoint.divertor.temperature import TEMPERATURE_UNIT, slab_of, tile_of
+from strikepoint.errors import InputError, concerning, notices
+from strikepoint.physics.arrays import Array
+from strikepoint.physics.inversion import flux_behind
+from strikepoint.shots.files import write_shot
+from strikepoint.shots.signals import held_name
+from strikepoint.shots.units import convert
+from strikepoint.sources.reading import Sources
+from strikepoint.sources.unaligned import read_signal
+
+# In degC. Beyond lie the markers of dead and saturated pixels, such as 0 K, -999 and 65535.
+_COLDEST, _HOTTEST = -270, 4000
+_COLDEST_PLAUSIBLE_START = -50
+
+
+def _celsius(series: Series) -> Array:
+    way_out = "Give it the unit K or degC, in its attribute `units` or with --signals."
+    if not series.unit:
+        raise InputError(f"'{series.name}' states no unit. {way_out}")
+    try:
+        values = convert(series.values, {"C": "degC"}.get(series.unit, series.unit), TEMPERATURE_UNIT)
+    except InputError as error:
+        raise InputError(
+            f"'{series.name}' is in '{series.unit}', which is no surface temperature. {way_out}"
+        ) from error
+    possible = (values > _COLDEST) & (values < _HOTTEST)
+    if not possible.any():
+        raise InputError(f"'{series.name}' has no value between {_COLDEST} and {_HOTTEST} degC. Check its unit.")
+    if impossible := np.count_nonzero(~possible & ~np.isnan(values)):
+        notices.warning(
+            "%d values of '%s' are no tile's temperature, and are taken as missing.", impossible, series.name
+        )
+    first = possible.any(axis=1).argmax()
+    if (start := np.median(values[first, possible[first]])) < _COLDEST_PLAUSIBLE_START:
+        notices.warning("'%s' starts at %.0f degC. Check that its unit is '%s'.", series.name, start, series.unit)
+    return np.where(possible, values, np.nan)
+
+
+def heat_flux_from(temperature: xr.DataArray, device: str | Path | Device | None) -> xr.DataArray:
+    """In MW/m^2 on the camera's own clock, each sample the mean since that pixel's previous frame.
+
+    A pixel's first frame gives its tile's start temperature, and has no flux. Nor have missing frames.
+    """
+    slab, series = slab_of(tile_of(device)), Series(temperature, "temperature")
+    celsius = _celsius(series)
+    # A copy of the last frame would pass for a tile that has stopped warming.
+    if (held := temperature.coords.get(held_name(series.name))) is not None:
+        celsius[held.to_numpy().astype(bool)] = np.nan
+    flux = flux_behind(slab, celsius, series.seconds) / 1e6
+    return series.labelled(flux, "heat_flux", FLUX_UNIT).drop_vars(held_name(series.name), errors="ignore")
+
+
+def invert(
+    sources: Sources,
+    out: str | Path,
+    *,
+    device: str | Path | Device,
+    target: str = "temperature",
+    signals: str | Path | None = None,
+) -> list[int]:
+    """Write `<shot>.nc`, with the heat flux behind the temperature `target`, into the new folder `out`.
+
+    Returns the shots' numbers. Importing that folder along with the shots' other files makes a training set.
+    """
+    device, numbers = open_device(device), []
+    tile = tile_of(device).model_dump_json(exclude_none=True)
+    with new_folder(Path(out)) as folder:
+        for shot in read_signal(sources, target, signals=signals):
+            numbers.append(int(shot.attrs["shot"]))
+            with concerning(shot.encoding["source"]):
+                flux = heat_flux_from(shot[target], device).astype(np.float32)
+                flux = flux.assign_attrs(inverted_from=target, tile=tile)
+                write_shot(flux.to_dataset().drop_encoding().assign_attrs(shot.attrs), folder / f"{numbers[-1]}.nc")
+    return numbers
