@@ -1,0 +1,217 @@
+"""From a heat flux, measured or predicted, to the numbers that a divertor physicist asks for."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from strikepoint.divertor.device import Device, open_device
+from strikepoint.divertor.heat_load import DEFAULT_TARGET, HeatLoad, heat_load
+from strikepoint.divertor.profile import FLUX_UNIT, POSITION_UNIT
+from strikepoint.divertor.quantities import PROFILE_PREFIX, described
+from strikepoint.divertor.temperature import surface_temperature
+from strikepoint.errors import InputError, notices
+from strikepoint.physics.arrays import Array
+from strikepoint.physics.eich_fit import FEWEST_PIXELS, EichFit, fit_eich
+from strikepoint.physics.elms import LONGEST_STEP, Elms, find_elms
+from strikepoint.physics.footprint import footprint, target_power
+from strikepoint.physics.mean_profile import mean_profile, shifted_back, strike_shifts
+
+Values = dict[str, NDArray[Any]]
+
+_NO_POSITIONS = "the profile has no positions: give its coordinate a unit of length, or the device a pitch"
+_STEPS_OF_A_GAP = 5
+# The thermal quench comes a little before the current's, which dates a disruption.
+_QUENCH_LEAD = 0.01
+
+
+def analyse(
+    heat_flux: xr.DataArray | xr.Dataset, device: str | Path | Device | None = None, *, target: str = DEFAULT_TARGET
+) -> xr.Dataset:
+    """Peak, widths, Eich fit, power, ELMs, the profile between them, and the surface temperature.
+
+    `heat_flux` is a profile with or without a time axis, or a shot or prediction that holds one as `target`.
+    `attrs["left_out"]` says, as JSON, what could not be computed and why. docs/physics.md lists the variables.
+    """
+    if not isinstance(heat_flux, xr.DataArray | xr.Dataset):
+        raise InputError(f"analyse takes an xarray.DataArray or Dataset, not a {type(heat_flux).__name__}.")
+    if isinstance(heat_flux, xr.DataArray):
+        target = str(heat_flux.name or target)
+        # A variable that was taken out of its shot no longer knows where that came from.
+        shot, origin = heat_flux.to_dataset(name=target), _origin(heat_flux.attrs, "not stated")
+    else:
+        shot, origin = heat_flux, _origin(heat_flux.attrs, "real (imported)")
+    device = open_device(device)
+    load = heat_load(shot, target, device)
+    analysis = _Analysis(load, device)
+    if load.time is None:
+        analysis.left_out["ELMs, energy and temperature"] = "the profile has no time axis"
+        analysis.add_profile(load.flux[0], None if load.errors is None else load.errors[0], "as given")
+    else:
+        analysis.add_course(load.time, heat_flux.attrs.get("disruption_time"))
+    kept = {key: heat_flux.attrs[key] for key in ("shot", "simulated", "model") if key in heat_flux.attrs}
+    return analysis.dataset().assign_attrs(kept, target=load.name, data=origin)
+
+
+def _origin(attributes: Mapping[Any, Any], otherwise: str) -> str:
+    origin = f"simulated ({attributes['simulated']})" if attributes.get("simulated") else otherwise
+    if "model" in attributes and "trained_on" in attributes:
+        origin += f", predicted by {attributes['model']} trained on {attributes['trained_on']} shots"
+    return " ".join(origin.split())
+
+
+class _Analysis:
+    """Gathers what the heat load and the device allow, and the reasons for the rest."""
+
+    def __init__(self, load: HeatLoad, device: Device) -> None:
+        self.load, self.device = load, device
+        self.variables: dict[str, xr.Variable] = {}
+        self.left_out: dict[str, str] = {}
+        self.attributes: dict[str, str] = {}
+        self.radii = None if load.positions is None else device.radii(load.positions)
+        if self.radii is not None and self.radii.min() <= 0:
+            raise InputError(
+                f"the device puts part of the target at a radius of {self.radii.min():.3g} m. "
+                "Check its target_radius, which is that of position 0, and its radius_slope."
+            )
+        self.lacking = _NO_POSITIONS if load.positions is None else ""
+        if load.unit != FLUX_UNIT:
+            stated = f"the unit '{load.unit}' is no heat flux" if load.unit else "the heat flux has no unit"
+            self.lacking = f"{stated}: state one, in the file or with --signals"
+
+    def dataset(self) -> xr.Dataset:
+        axes = {"time": self.load.time, "position": self.load.positions}
+        coordinates = {name: (name, axis, described(name, "")) for name, axis in axes.items() if axis is not None}
+        device = self.device.model_dump_json(exclude_none=True)
+        attributes = {**self.attributes, "device": device, "left_out": json.dumps(self.left_out)}
+        return xr.Dataset(self.variables, coordinates, attributes)
+
+    def add_course(self, time: Array, disruption_time: object) -> None:
+        traces, _ = self._measures(self.load.flux, self.load.errors)
+        self._add(["time"], traces)
+        # Without positions every pixel counts alike, which is enough to time ELMs.
+        pixels = np.arange(self.load.flux.shape[1], dtype=float)
+        heating = footprint(self.load.flux, pixels if self.load.positions is None else self.load.positions).line_power
+        if not (steps := np.flatnonzero(np.isfinite(heating))).size:
+            raise InputError(f"'{self.load.name}' has no step with two pixels. Give a profile along the target.")
+        time, heating, traces = time[steps], heating[steps], {name: trace[steps] for name, trace in traces.items()}
+        self._add_energies(time, traces)
+        chosen, wording = heating >= min(np.quantile(heating, 0.9) / 2, heating.max()), "over the heated steps"
+        if (elms := self._elms(time, heating, disruption_time)) is not None:
+            during, between = elms.during(len(time)), elms.between(time)
+            self._add_elms(elms, time, traces)
+            self._mark("in_elm", steps[during])
+            if between.any():
+                chosen, wording = between, "between ELMs"
+            elif (chosen & ~during).any():
+                chosen &= ~during
+        self._mark("in_profile", steps[chosen])
+        strike_points = np.where(traces.get("fit_good", False), traces.get("strike_point", time), np.nan)
+        self._add_mean_profile(steps[chosen], strike_shifts(strike_points[chosen]), wording)
+        self._add_temperatures()
+
+    def add_profile(self, flux: Array, errors: Array | None, wording: str) -> None:
+        measures, fit = self._measures(flux[None], None if errors is None else errors[None])
+        self._add([], {PROFILE_PREFIX + name: values[0] for name, values in measures.items()})
+        self._add(["position"], {"profile": flux} | ({} if errors is None else {"profile_error": errors}))
+        if fit is not None and self.load.positions is not None:
+            self._add(["position"], {"profile_fit": fit.profiles(self.load.positions)[0]})
+        self.attributes["profile"] = wording
+
+    def _add(self, dimensions: list[str], values: Values) -> None:
+        for name, array in values.items():
+            self.variables[name] = xr.Variable(dimensions, array, described(name, self.load.unit))
+
+    def _mark(self, name: str, steps: NDArray[np.intp]) -> None:
+        self._add(["time"], {name: np.isin(np.arange(len(self.load.flux)), steps)})
+
+    def _measures(self, flux: Array, errors: Array | None) -> tuple[Values, EichFit | None]:
+        """All that each profile tells on its own."""
+        if self.lacking:
+            self.left_out["power and energy"] = self.lacking
+        if (positions := self.load.positions) is None:
+            self.left_out["positions, widths and the Eich fit"] = _NO_POSITIONS
+            return {"peak": np.fmax.reduce(flux, axis=1)}, None
+        measures = footprint(flux, positions)._asdict()
+        if self.lacking:
+            del measures["line_power"]
+        elif self.radii is None:
+            self.left_out["power and energy round the torus"] = "the device gives no target_radius"
+        else:
+            measures["power"] = target_power(flux, positions, self.radii)
+        if len(positions) < FEWEST_PIXELS:
+            self.left_out["the Eich fit"] = f"the profile has fewer than {FEWEST_PIXELS} pixels"
+            return measures, None
+        fit = fit_eich(flux, positions, errors)
+        measures |= fit._asdict()
+        measures["fit_good"] = measures.pop("good")
+        if (expansion := self.device.flux_expansion) is None:
+            self.left_out["lambda_q at the midplane"] = "the device gives no flux_expansion"
+        else:
+            measures |= {"lambda_q": fit.decay_length / expansion, "lambda_q_error": fit.decay_length_error / expansion}
+        return measures, fit
+
+    def _add_energies(self, time: Array, traces: Values) -> None:
+        if len(time) < 2:
+            self.left_out["energy"] = "there is only one step"
+            return
+        self._add([], {name: np.asarray(np.trapezoid(power, time)) for name, power in _powers(traces).items()})
+        if (gaps := np.diff(time)).max() > _STEPS_OF_A_GAP * np.median(gaps) and not self.lacking:
+            notices.warning(
+                "The heat flux has a gap of %.3g s after %g s, which the energy bridges with a straight line.",
+                gaps.max(),
+                time[gaps.argmax()],
+            )
+
+    def _elms(self, time: Array, heating: Array, disruption_time: object) -> Elms | None:
+        if len(time) < 3 or np.median(np.diff(time)) > LONGEST_STEP:
+            self.left_out["ELMs"] = f"they need measurements at {1 / LONGEST_STEP:g} Hz or more"
+            return None
+        elms = find_elms(time, heating)
+        if isinstance(disruption_time, float | int | np.floating) and np.isfinite(disruption_time):
+            return Elms(*(steps[time[elms.peak] < disruption_time - _QUENCH_LEAD] for steps in elms))
+        return elms
+
+    def _add_elms(self, elms: Elms, time: Array, traces: Values) -> None:
+        peaks = [traces["peak"][start : end + 1].max() for start, end in zip(elms.start, elms.end, strict=True)]
+        times = {"elm_time": time[elms.peak], "elm_start": time[elms.start], "elm_end": time[elms.end]}
+        energies = {f"elm_{name}": elms.energies(time, power) for name, power in _powers(traces).items()}
+        self._add(["elm"], {**times, "elm_peak": np.array(peaks, float), **energies})
+
+    def _add_mean_profile(self, steps: NDArray[np.intp], shifts: Array, wording: str) -> None:
+        flux, positions = self.load.flux[steps], self.load.positions
+        errors = None if self.load.errors is None else self.load.errors[steps]
+        if positions is not None and shifts.any():
+            flux = shifted_back(flux, positions, shifts)
+            errors = None if errors is None else shifted_back(errors, positions, shifts)
+        self.add_profile(*mean_profile(flux, errors), wording)
+
+    def _add_temperatures(self) -> None:
+        load = self.load
+        if load.upper is not None:
+            self._add(["time"], {"peak_upper": np.fmax.reduce(load.upper, axis=1)})
+        if self.device.tile is None or load.unit != FLUX_UNIT:
+            self.left_out["surface temperature"] = self.lacking if self.device.tile else "the device gives no tile"
+            return
+        axes = {"time": ("time", load.time, {"units": "s"})}
+        if load.positions is not None:
+            axes["position"] = ("position", load.positions, {"units": POSITION_UNIT})
+        for suffix, flux in {"": load.flux, "_upper": load.upper}.items():
+            if flux is not None:
+                heat_flux = xr.DataArray(flux, axes, ["time", "position"], load.name, {"units": FLUX_UNIT})
+                try:
+                    surface = surface_temperature(heat_flux, self.device).to_numpy().astype(np.float32)
+                except InputError as error:
+                    self.left_out["surface temperature" + suffix.replace("_", ", ")] = str(error).rstrip(".")
+                    return
+                self._add(["time", "position"], {f"surface_temperature{suffix}": surface})
+                self._add(["time"], {f"peak_temperature{suffix}": np.fmax.reduce(surface, axis=1)})
+
+
+def _powers(traces: Values) -> Values:
+    """Those that are known, by the names of their integrals."""
+    return {name.replace("power", "energy"): traces[name] for name in ("line_power", "power") if name in traces}

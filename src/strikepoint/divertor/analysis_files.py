@@ -1,0 +1,96 @@
+"""Analyses of whole files, written as netCDF, CSV and JSON."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from strikepoint.atomic import new_folder
+from strikepoint.divertor.analysis import analyse
+from strikepoint.divertor.analysis_summary import summarise
+from strikepoint.divertor.device import Device, open_device
+from strikepoint.divertor.heat_load import DEFAULT_TARGET, find_target, lacks_target
+from strikepoint.divertor.own_clock import unaligned_shots
+from strikepoint.errors import InputError, concerning, listing, notices
+from strikepoint.progress import track
+from strikepoint.shots.files import write_shot
+from strikepoint.sources.discovery import find_files
+from strikepoint.sources.reading import Sources
+from strikepoint.sources.signal_file import SignalFile
+
+SUMMARY = "summary.json"
+_TABLES = {"time": "traces", "elm": "elms", "position": "profile"}
+
+
+def analyse_files(
+    sources: Sources,
+    out: str | Path,
+    *,
+    target: str = DEFAULT_TARGET,
+    device: str | Path | Device | None = None,
+    signals: str | Path | None = None,
+) -> dict[str, dict[str, Any]]:
+    """Write the analysis of each shot into the new folder `out`, whole or not at all, and return their summaries.
+
+    A shot's files and summary are named by its number, or by its file if it has none.
+    """
+    device, signal_file = open_device(device), SignalFile(signals)
+    files = find_files([sources] if isinstance(sources, str | Path) else sources, None, signal_file)
+    summaries: dict[str, dict[str, Any]] = {}
+    with new_folder(Path(out)) as folder:
+        for path, shot in _heated_shots(files, signal_file, target):
+            name = str(shot.attrs.get("shot", path.stem))
+            if earlier := next((summaries[other] for other in summaries if other.lower() == name.lower()), None):
+                raise InputError(
+                    f"{earlier['source']} and {path} would both be written as {name}. Analyse them one at a time."
+                )
+            with concerning(f"{path}, shot {name}" if name not in path.stem else path):
+                analysis = analyse(shot, device, target=target).assign_attrs(source=str(path))
+            _write(analysis, folder, name)
+            summaries[name] = {"source": str(path), **summarise(analysis)}
+        (folder / SUMMARY).write_text(json.dumps(summaries, indent=1, allow_nan=False) + "\n")
+    signal_file.report_unmatched()
+    return summaries
+
+
+def _heated_shots(files: list[Path], signals: SignalFile, target: str) -> Iterator[tuple[Path, xr.Dataset]]:
+    """Those that hold the target. In a campaign, the camera misses some."""
+    lacking, found = {}, False
+    for path in track(files, "Analysing"):
+        for shot in unaligned_shots(path, signals):
+            with concerning(path):
+                name = find_target(shot, target)
+            if name is None:
+                lacking[path] = lacks_target(shot, target)
+            elif shot[name].isnull().all():
+                lacking[path] = f"'{name}' has no measured value. Check that it is the right file."
+            else:
+                found = True
+                yield path, shot
+    if not found:
+        raise InputError("{}: {}".format(*next(iter(lacking.items()))))
+    if lacking:
+        notices.warning("Shots without '%s' are left out, in %s", target, listing(lacking))
+
+
+def _write(analysis: xr.Dataset, folder: Path, name: str) -> None:
+    write_shot(analysis, folder / f"{name}.nc")
+    for dimension, table in _TABLES.items():
+        if dimension in analysis.dims:
+            _table(analysis, dimension).to_csv(folder / f"{name}-{table}.csv", index=False, lineterminator="\n")
+
+
+def _table(analysis: xr.Dataset, dimension: str) -> pd.DataFrame:
+    """Every heading and every text begins with a word of ours, so that no spreadsheet takes one for a formula."""
+    columns = {}
+    for name in sorted(analysis.variables, key=lambda name: name != dimension):
+        if (variable := analysis.variables[name]).dims == (dimension,):
+            unit = " ".join(variable.attrs.get("units", "").split())
+            # Only times need more than seven digits.
+            kind = int if variable.dtype == bool else float if unit == "s" else np.float32
+            columns[f"{name} [{unit}]" if unit else name] = variable.to_numpy().astype(kind)
+    return pd.DataFrame(columns).assign(data=analysis.attrs["data"])
