@@ -1,0 +1,181 @@
+// Which cards a model gets, and what each shows. A card's `show` takes the newest frame, unpacked.
+
+import { Card, GUIDE, LIMIT, MEASURED, PREDICTED, axis, band, envelope, level, line } from "./card.js";
+import { extent, unpack } from "./history.js";
+import { MapCard } from "./map.js";
+import { duration, element, number, withUnit } from "./text.js";
+
+const FLAG_WORDS = {
+  NO_INPUT: "no usable input",
+  SENSOR_FAULT: "sensor fault",
+  DEGRADED: "input missing",
+  OUT_OF_RANGE: "input out of range",
+};
+
+function gravestFlag(state) {
+  return Object.entries(FLAG_WORDS).find(([flag]) => state.flags.includes(flag))?.[1] ?? "";
+}
+
+function sayWithTrust(card, figure, { frame, state }) {
+  const killed = frame.killed.length && state.widening;
+  const remarks = [killed && `band × ${state.widening.toFixed(2)}`, gravestFlag(state)].filter(Boolean);
+  card.say(figure, remarks.join(", "), { warning: true });
+}
+
+// The newest output over `x`. While sensors are killed, the band that it would have had is drawn too.
+function curves(x, { frame, now }) {
+  const along = (values) => (values.length === 1 ? x.map(() => values[0]) : values);
+  const intact = (name, edge) => frame.killed.length && edge && line(name, x, along(edge), GUIDE, { dash: "dot" });
+  return [
+    ...band("90% band", x, along(now.lower), along(now.upper)),
+    intact("with all sensors", now.intactUpper),
+    intact("", now.intactLower),
+    line("predicted", x, along(now.value), PREDICTED, { width: 2.2 }),
+  ];
+}
+
+function measuredPast({ span, series }) {
+  return series.measured && envelope("measured", span.times, series.measuredLow, series.measured, MEASURED);
+}
+
+class ProfileCard extends Card {
+  show(view) {
+    const { model, now } = view;
+    const { positions, label, unit } = model.axis;
+    const peak = extent(now.value)[1];
+    sayWithTrust(this, `peak at ${number(positions[now.value.indexOf(peak)], unit)}`, view);
+    const measured = view.series.measured && line("measured", positions, now.measured ?? [], MEASURED, { width: 1 });
+    this.draw([...curves(positions, view), measured], {
+      xaxis: axis(label, extent(positions)),
+      yaxis: axis(withUnit(model.target, model.unit), this.steadyRange(now.lower, now.upper, now.measured)),
+    });
+  }
+}
+
+class TraceCard extends Card {
+  show(view) {
+    const { model, now, span, series } = view;
+    sayWithTrust(this, number(extent(now.value)[1], model.unit), view);
+    const traces = [
+      ...band("90% band", span.times, series.lower, series.upper),
+      // A forecast is of a later time than the measurement beside it.
+      !model.horizon && measuredPast(view),
+      envelope("predicted", span.times, series.valueLow, series.value, PREDICTED),
+    ];
+    const range = this.steadyRange(series.lower, series.upper, series.measured, series.measuredLow);
+    this.draw(traces, { xaxis: axis("time (s)", span.range), yaxis: axis(withUnit(model.target, model.unit), range) });
+  }
+}
+
+class ForecastCard extends Card {
+  show(view) {
+    const { model, frame, now, span, series } = view;
+    const ahead = (model.leads ?? [0, model.horizon]).map((lead) => frame.time + lead);
+    const from = Math.max(span.range[0], frame.time - 3 * model.horizon);
+    const recent = (values) => values?.filter((_, place) => span.times[place] >= from);
+    sayWithTrust(this, number(now.value.at(-1), model.unit), view);
+    const coming = now.measured && line("later", ahead, now.measured, MEASURED, { width: 1, dash: "dot" });
+    const past = [series.measured, series.measuredLow].map(recent);
+    const range = this.steadyRange(now.lower, now.upper, now.measured, ...past);
+    this.draw([...curves(ahead, view), measuredPast(view), coming], {
+      xaxis: axis("time (s)", [from, from + 4 * model.horizon]),
+      yaxis: axis(withUnit(model.target, model.unit), range),
+    });
+  }
+}
+
+class RiskCard extends Card {
+  show({ model, frame, state, now, span, series, layout }) {
+    const since = () => `alarm since ${(frame.start + state.firstAlarm / layout.rate).toFixed(3)} s`;
+    const remarks = [state.alarm && since(), gravestFlag(state)].filter(Boolean).join(", ");
+    this.say(state.alarm ? "ALARM" : now.value[0].toFixed(3), remarks, { warning: true, alarm: state.alarm });
+    const ending = frame.disruption;
+    this.draw(
+      [
+        ...band("committee", span.times, series.lower, series.upper),
+        envelope("risk", span.times, series.valueLow, series.value, PREDICTED),
+        model.threshold !== null && level("threshold", span.range, model.threshold),
+        ending !== null && line("recorded disruption", [ending, ending], [0, 1], MEASURED, { dash: "dot" }),
+      ],
+      { xaxis: axis("time (s)", span.range), yaxis: axis("risk", [-0.02, 1.04]) },
+    );
+  }
+}
+
+function outlook({ limit, timeToLimit }) {
+  if (limit === null) return "the device file has no limit";
+  if (timeToLimit === null) return "limit not in sight";
+  return timeToLimit > 0 ? `limit in ${duration(timeToLimit)}` : "at the limit";
+}
+
+class TemperatureCard extends Card {
+  show({ state: { heat, temperatures, alarm }, span, series }) {
+    const { limit, timeToLimit } = heat;
+    const [hottest, upper] = unpack(temperatures);
+    const figure = `${alarm ? "ALARM " : ""}${number(hottest, "°C")}`;
+    const remark = `up to ${number(upper, "°C")}, ${outlook(heat)}`;
+    this.say(figure, remark, { warning: alarm || timeToLimit !== null, alarm });
+    const range = this.steadyRange(series.temperature, series.temperatureUpper, [0, limit ?? 0]);
+    this.draw(
+      [
+        ...band("by the upper band", span.times, series.temperature, series.temperatureUpper),
+        line("hottest point", span.times, series.temperature, PREDICTED),
+        limit !== null && level("limit", span.range, limit),
+      ],
+      { xaxis: axis("time (s)", span.range), yaxis: axis("temperature (°C)", range) },
+    );
+  }
+}
+
+class AbsentCard extends Card {
+  constructor(title, source, reason) {
+    super("temperature", title, source);
+    this.area.append(element("p", "absent", reason));
+  }
+
+  show() {}
+}
+
+export class TimingCard extends Card {
+  constructor() {
+    super("timing", "Deadlines", "");
+  }
+
+  show({ frame, span, series }) {
+    const usual = `step: median ${duration(frame.step_median)}, 99% ${duration(frame.step_99)}`;
+    const share = frame.missed ? ` (${((100 * frame.missed) / frame.steps).toFixed(1)}%)` : "";
+    this.say(`${frame.missed.toLocaleString("en")} missed${share}`, `of ${frame.steps.toLocaleString("en")}; ${usual}`);
+    const [cost, delay] = [series.cost, series.delay].map((seconds) => seconds?.map((value) => 1000 * value) ?? []);
+    const deadline = 1000 * frame.deadline;
+    const [low, high] = extent(cost, delay, [deadline / 30, deadline * 10]).map(Math.log10);
+    this.draw(
+      [
+        line("from due to done", span.times, delay, GUIDE, { width: 1 }),
+        line("in the models", span.times, cost, PREDICTED, { width: 1 }),
+        level("deadline", span.range, deadline, LIMIT),
+      ],
+      {
+        xaxis: axis("time (s)", span.range),
+        yaxis: axis("slowest step (ms)", [low, high + 0.1], { type: "log", dtick: 1, exponentformat: "none" }),
+      },
+    );
+  }
+}
+
+export function cardsOf(model, layout) {
+  const source = `${model.name}: ${model.design}, trained on ${model.trainedOn} shots`;
+  if (model.task === "disruption") return [new RiskCard("risk", "Disruption risk", source)];
+  const ahead = model.horizon ? ` ${model.leads ? "in" : "over the next"} ${duration(model.horizon)}` : "";
+  const title = model.target + ahead;
+  const cards = model.axis
+    ? [
+      new MapCard(title, source, model, layout),
+      new ProfileCard("profile", `Profile${ahead}`, model.name),
+      new TraceCard("trace", `Peak${ahead}`, model.name),
+    ]
+    : [model.horizon ? new ForecastCard("forecast", title, source) : new TraceCard("trace", title, source)];
+  const heat = "Surface temperature";
+  if (model.noTemperature && model.heated) cards.push(new AbsentCard(heat, model.name, model.noTemperature));
+  if (!model.noTemperature) cards.push(new TemperatureCard("temperature", heat, model.name));
+  return cards;
+}

@@ -1,0 +1,118 @@
+"""What the page shows of one model, in the units that a physicist thinks in."""
+
+from typing import Any
+
+import numpy as np
+
+from strikepoint.conditioning.status import Status
+from strikepoint.divertor.device import Device
+from strikepoint.divertor.profile import FLUX_UNIT, POSITION_UNIT, factor_to, positions_of
+from strikepoint.monitor.messages import Track
+from strikepoint.monitor.strips import Strips, finite, packed
+from strikepoint.report.tables import pretty_unit, with_unit
+from strikepoint.runtime.card import Card
+from strikepoint.runtime.stream import Step
+from strikepoint.shots.signals import Axis
+from strikepoint.tasks.forecast import Forecast
+from strikepoint.tasks.task import Array
+
+
+def _axis_layout(axis: Axis, device: Device) -> dict[str, Any]:
+    if (positions := positions_of(axis, device)) is not None:
+        return {"label": with_unit(axis.name, POSITION_UNIT), "unit": POSITION_UNIT, "positions": positions.tolist()}
+    if axis.labels and not isinstance(axis.labels[0], str):
+        return {"label": with_unit(axis.name, axis.unit), "unit": pretty_unit(axis.unit), "positions": axis.labels}
+    return {"label": f"{axis.name} (channel)", "unit": "", "positions": list(range(axis.size))}
+
+
+def _band_width(step: Step) -> float:
+    return float(np.mean(step.upper - step.lower))
+
+
+class Panel:
+    def __init__(self, name: str, card: Card, device: Device, no_temperature: str) -> None:
+        self.name, self._card, self._device, self._no_temperature = name, card, device, no_temperature
+        task = self._task = card.task
+        to_flux = factor_to(task.target.unit, FLUX_UNIT)
+        self._is_flux, self._factor = to_flux is not None, to_flux or 1.0
+        self._forecast = task if isinstance(task, Forecast) else None
+        past = [signal for signal in task.inputs if self._forecast and signal.name == task.target.name]
+        self._own_past = task.columns_of(past[0]) if past else None
+        self.begin(stride=1, measured=None)
+
+    def layout(self) -> dict[str, Any]:
+        card, target, forecast = self._card, self._task.target, self._forecast
+        rule = card.alarms and card.alarms.rules.get(card.design.name)
+        return {
+            "name": self.name,
+            "design": card.design.name,
+            "trainedOn": card.training.data,
+            "task": self._task.kind,
+            "target": target.name,
+            "unit": pretty_unit(FLUX_UNIT if self._is_flux else target.unit),
+            "axis": target.axis and _axis_layout(target.axis, self._device),
+            "horizon": forecast and forecast.horizon,
+            "leads": None if (leads := self._task.lead_times) is None else leads.tolist(),
+            "threshold": finite(rule.threshold) if rule else None,
+            "heated": not self._no_temperature or (self._is_flux and not forecast),
+            "noTemperature": self._no_temperature,
+        }
+
+    def begin(self, stride: int, measured: Array | None) -> None:
+        self.strips, self._measured = Strips(stride), measured
+        self._track: Track | None = None
+        self.first_alarm: int | None = None
+
+    def add(self, first: int, track: Track) -> None:
+        self._track, self._end = track, first + len(track.value)
+        if self.first_alarm is None and track.alarm.any():
+            self.first_alarm = first + int(track.alarm.argmax())
+        series = {"value": track.value, "lower": track.lower, "upper": track.upper}
+        if self._measured is not None:
+            series["measured"] = self._measured[first : self._end]
+        elif self._own_past:
+            series["measured"] = track.readings[:, self._own_past]
+        profiles = {name: self._factor * values for name, values in series.items()}
+        peaks = {name: np.fmax.reduce(values, axis=1) for name, values in profiles.items()}
+        highest = {name: peaks[name] for name in peaks if name != "lower"}
+        lowest = {"lower": peaks["lower"]}
+        lines = [name for name in ("value", "measured") if name in series]
+        lowest |= {f"{name}Low": peaks[name] for name in lines}
+        if self._task.target.axis:
+            highest |= {f"{name}Map": profiles[name] for name in lines}
+        if track.temperatures is not None:
+            highest |= {"temperature": track.temperatures[:, 0], "temperatureUpper": track.temperatures[:, 1]}
+        self.strips.add(first, highest, lowest)
+
+    def frame(self, seen: int) -> dict[str, Any] | None:
+        if self._track is None:
+            return None
+        step, intact = self._track.newest, self._track.intact
+        curves = {"value": step.value, "lower": step.lower, "upper": step.upper}
+        usual_width = _band_width(intact) if intact else 0
+        if intact:
+            curves |= {"intactLower": intact.lower, "intactUpper": intact.upper}
+        if self._task.target.axis:
+            # Of a profile's forecast, only the end of the horizon is drawn.
+            curves = {name: np.ravel(values)[-self._task.target.width :] for name, values in curves.items()}
+        if (truth := self._truth()) is not None:
+            curves["measured"] = truth
+        heat = step.heat
+        return {
+            "strips": self.strips.since(seen),
+            "now": {name: packed(self._factor * values) for name, values in curves.items()},
+            "flags": [str(flag.name) for flag in Status if flag in step.status],
+            "widening": finite(_band_width(step) / usual_width) if usual_width > 0 else None,
+            "alarm": bool(self._track.alarm[-1]),
+            "firstAlarm": self.first_alarm,
+            "heat": heat and {"limit": finite(heat.limit), "timeToLimit": finite(heat.time_to_limit)},
+            "temperatures": None if heat is None else packed([heat.temperature.max(), heat.temperature_upper.max()]),
+        }
+
+    def _truth(self) -> Array | None:
+        """What the recording holds for the newest output."""
+        if self._measured is None or (self._forecast and self._forecast.average):
+            return None
+        leads = self._forecast.leads if self._forecast else np.zeros(1, int)
+        steps = self._end - 1 + (leads[-1:] if self._task.target.axis else leads)
+        return self._measured[steps[steps < len(self._measured)]]

@@ -1,0 +1,125 @@
+"""The routes: the page, its WebSocket, the senders' WebSocket and the status."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from aiohttp import WSCloseCode, WSMsgType, web
+from aiohttp.typedefs import Middleware
+from plotly.colors import sequential
+from plotly.offline import get_plotlyjs
+
+from strikepoint.errors import InputError
+from strikepoint.monitor.board import Cursor
+from strikepoint.monitor.guards import add_headers
+from strikepoint.monitor.live_session import LiveSession
+from strikepoint.monitor.protocol import COMMANDS, LARGEST_MESSAGE, SAMPLES, parse
+from strikepoint.monitor.session import Session
+
+MOST_SOCKETS = 32
+_PAGE = Path(__file__).with_name("page")
+_KINDS = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+# No browser can keep the server busy, or queue orders faster than the models take them.
+_SECONDS_BETWEEN_COMMANDS = 0.02
+_HEARTBEAT_SECONDS = 20
+
+
+def as_json(message: dict[str, Any]) -> str:
+    return json.dumps(message, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
+
+
+async def _say(socket: web.WebSocketResponse, kind: str, **content: object) -> None:
+    await socket.send_str(as_json({"type": kind, **content}))
+
+
+async def _received(socket: web.WebSocketResponse) -> AsyncIterator[object]:
+    async for message in socket:
+        if message.type != WSMsgType.ERROR:
+            yield message.data
+
+
+class Server:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._files = {path.name: path.read_bytes() for path in _PAGE.iterdir() if path.suffix in _KINDS}
+        self._files["plotly.js"] = get_plotlyjs().encode()
+        self._sockets: set[web.WebSocketResponse] = set()
+
+    def application(self, guard: Middleware) -> web.Application:
+        application = web.Application(middlewares=[guard])
+        routes = {"/watch": self._watch, "/samples": self._samples, "/status": self._status, "/{name:.*}": self._file}
+        application.add_routes(web.get(path, handler) for path, handler in routes.items())
+        application.on_response_prepare.append(add_headers)
+        application.on_shutdown.append(self._close_sockets)
+        return application
+
+    async def _file(self, request: web.Request) -> web.StreamResponse:
+        if (name := request.match_info["name"] or "index.html") not in self._files:
+            raise web.HTTPNotFound
+        return web.Response(body=self._files[name], content_type=_KINDS[Path(name).suffix], charset="utf-8")
+
+    async def _status(self, _: web.Request) -> web.StreamResponse:
+        return web.json_response(self._session.status(), dumps=as_json)
+
+    async def _watch(self, request: web.Request) -> web.StreamResponse:
+        """A frame is made only when a browser asks for one, so none is ever queued or old."""
+        if len(self._sockets) >= MOST_SOCKETS:
+            raise web.HTTPServiceUnavailable(text=f"The monitor serves at most {MOST_SOCKETS} pages at a time.")
+        session, cursor = self._session, Cursor()
+        async with self._opened(request) as socket:
+            live = isinstance(session, LiveSession)
+            await _say(socket, "layout", live=live, colours=sequential.Inferno, **session.board.layout())
+            async for text in _received(socket):
+                try:
+                    if (command := parse(COMMANDS, text)).do == "frame":
+                        await _say(socket, "frame", **session.status(), **session.board.frame(cursor))
+                    else:
+                        session.obey(command)
+                except InputError as error:
+                    await _say(socket, "error", message=str(error))
+                await asyncio.sleep(_SECONDS_BETWEEN_COMMANDS)
+        return socket
+
+    async def _samples(self, request: web.Request) -> web.StreamResponse:
+        async with self._opened(request) as socket:
+            try:
+                if not isinstance(session := self._session, LiveSession):
+                    raise InputError("this monitor replays. Start one without --replay to send it samples.")
+                with session.sender():
+                    await _take_samples(socket, session)
+            except InputError as error:
+                await _say(socket, "error", message=str(error))
+                await socket.close(code=WSCloseCode.POLICY_VIOLATION)
+        return socket
+
+    @asynccontextmanager
+    async def _opened(self, request: web.Request) -> AsyncIterator[web.WebSocketResponse]:
+        # A message somewhat over the limit is read, so that it can be answered in words.
+        socket = web.WebSocketResponse(max_msg_size=4 * LARGEST_MESSAGE, heartbeat=_HEARTBEAT_SECONDS, compress=False)
+        await socket.prepare(request)
+        self._sockets.add(socket)
+        try:
+            with suppress(ConnectionError):
+                yield socket
+        finally:
+            self._sockets.discard(socket)
+
+    async def _close_sockets(self, _: web.Application) -> None:
+        closings = [socket.close(code=WSCloseCode.GOING_AWAY, drain=False) for socket in self._sockets]
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*closings), timeout=0.5)
+
+
+async def _take_samples(socket: web.WebSocketResponse, session: LiveSession) -> None:
+    await _say(socket, "hello", **session.greeting())
+    async for text in _received(socket):
+        arrived = time.perf_counter()
+        try:
+            await session.feed(parse(SAMPLES, text), arrived)
+        except InputError as error:
+            await _say(socket, "error", message=f"{error} Nothing was changed.")
+        await asyncio.sleep(0)  # Messages that are already buffered would not let the pages have a turn.
