@@ -58,9 +58,10 @@ def elmy_flux(elm):
 
 
 def seconds(function, *arguments):
-    started = time.perf_counter()
+    """Of processor time, which other jobs on the machine do not add to."""
+    started = time.thread_time()
     function(*arguments)
-    return time.perf_counter() - started
+    return time.thread_time() - started
 
 
 def main():

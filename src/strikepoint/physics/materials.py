@@ -26,21 +26,21 @@ class Material(NamedTuple):
 def _tungsten_conductivity(celsius: Array) -> Array:
     """The fit of Tolias, arXiv:1703.06302, which holds from 300 K to melting."""
     kelvin = np.clip(celsius + ZERO_CELSIUS, 300, 3695)
-    return 149.441 - 0.045466 * kelvin + 1.3193e-5 * kelvin**2 - 1.484e-9 * kelvin**3 + 3.866e6 / kelvin**2
+    return np.asarray(149.441 - 0.045466 * kelvin + 1.3193e-5 * kelvin**2 - 1.484e-9 * kelvin**3 + 3.866e6 / kelvin**2)
 
 
 def _tungsten_heat_capacity(celsius: Array) -> Array:
-    return np.interp(celsius + ZERO_CELSIUS, (300, 1000, 2000), (131, 148, 172))
+    return np.asarray(np.interp(celsius + ZERO_CELSIUS, (300, 1000, 2000), (131, 148, 172)))
 
 
 def _graphite_conductivity(celsius: Array) -> Array:
     """Phonons carry the heat, so the resistance grows in step with temperature: 100 at 300 K and 60 at 1,000 K."""
-    return 100 / (1 + (np.clip(celsius + ZERO_CELSIUS, 300, 2000) - 300) / 1050)
+    return np.asarray(100 / (1 + (np.clip(celsius + ZERO_CELSIUS, 300, 2000) - 300) / 1050))
 
 
 def _graphite_heat_capacity(celsius: Array) -> Array:
     """From 710 at 300 K, through 1,750 at 1,000 K, towards the classical 3R a mole."""
-    return 2077 - 1367 * np.exp(-np.maximum(celsius + ZERO_CELSIUS - 300, 0) / 489.5)
+    return np.asarray(2077 - 1367 * np.exp(-np.maximum(celsius + ZERO_CELSIUS - 300, 0) / 489.5))
 
 
 MATERIALS = {

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from strikepoint.physics.arrays import Array
+from strikepoint.physics.arrays import Array, Values
 from strikepoint.physics.conduction import Slab
 
 # Diffusivity times seconds, in m^2: from tens of microseconds to hours.
@@ -20,7 +20,7 @@ class Outlook:
 
     def __init__(self, slab: Slab, limit: float) -> None:
         self._slab, self._limit = slab, limit
-        self._potential_limit = np.interp(limit, slab.table.temperature, slab.table.potential)
+        self._potential_limit: Values = float(np.interp(limit, slab.table.temperature, slab.table.potential))
         self._progress = -np.expm1(-_SPREADS[:, None] * slab.eigenvalues)
         self._surface_progress = self._progress * slab.modes[0]
         # What a depth means to the surface is, by reciprocity, what a flux on the surface does to that depth.
