@@ -25,6 +25,8 @@ Values = dict[str, NDArray[Any]]
 
 _NO_POSITIONS = "the profile has no positions: give its coordinate a unit of length, or the device a pitch"
 _STEPS_OF_A_GAP = 5
+# A fit that is too poor for its widths still tells where the strike point is.
+_R_SQUARED_TO_LOCATE = 0.7
 # The thermal quench comes a little before the current's, which dates a disruption.
 _QUENCH_LEAD = 0.01
 
@@ -110,8 +112,7 @@ class _Analysis:
             elif (chosen & ~during).any():
                 chosen &= ~during
         self._mark("in_profile", steps[chosen])
-        strike_points = np.where(traces.get("fit_good", False), traces.get("strike_point", time), np.nan)
-        self._add_mean_profile(steps[chosen], strike_shifts(strike_points[chosen]), wording)
+        self._add_mean_profile(steps[chosen], wording)
         self._add_temperatures()
 
     def add_profile(self, flux: Array, errors: Array | None, wording: str) -> None:
@@ -182,10 +183,12 @@ class _Analysis:
         energies = {f"elm_{name}": elms.energies(time, power) for name, power in _powers(traces).items()}
         self._add(["elm"], {**times, "elm_peak": np.array(peaks, float), **energies})
 
-    def _add_mean_profile(self, steps: NDArray[np.intp], shifts: Array, wording: str) -> None:
+    def _add_mean_profile(self, steps: NDArray[np.intp], wording: str) -> None:
         flux, positions = self.load.flux[steps], self.load.positions
         errors = None if self.load.errors is None else self.load.errors[steps]
-        if positions is not None and shifts.any():
+        if positions is not None and "strike_point" in self.variables:
+            strike_points, r_squared = (self.variables[name].values[steps] for name in ("strike_point", "r_squared"))
+            shifts = strike_shifts(np.where(r_squared > _R_SQUARED_TO_LOCATE, strike_points, np.nan))
             flux = shifted_back(flux, positions, shifts)
             errors = None if errors is None else shifted_back(errors, positions, shifts)
         self.add_profile(*mean_profile(flux, errors), wording)

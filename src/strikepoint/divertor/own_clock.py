@@ -10,7 +10,7 @@ from strikepoint.shots.files import read_shot
 from strikepoint.sources.discovery import is_dataset_file
 from strikepoint.sources.formats import read_file
 from strikepoint.sources.names import everything
-from strikepoint.sources.numbering import cut_out, number_in_name, stated_shots
+from strikepoint.sources.numbering import Selection, cut_out, number_in_name, stated_shots
 from strikepoint.sources.signal_file import SignalFile
 
 
@@ -19,7 +19,6 @@ def unaligned_shots(path: Path, signals: SignalFile) -> Iterator[xr.Dataset]:
     raw = None if is_dataset_file(path) else read_file(path, everything)
     with concerning(path):
         raw = signals.apply(read_shot(path) if raw is None else raw)
-        shots = stated_shots(raw) or {number_in_name(path): {}}
-        for number, selection in shots.items():
+        for number, selection in stated_shots(raw).items() or [(number_in_name(path), Selection())]:
             shot = cut_out(raw, selection) if selection else raw
             yield shot if number is None else shot.assign_attrs(shot=number)

@@ -16,6 +16,8 @@ from strikepoint.physics.profile import eich_profile
 FEWEST_PIXELS = 8
 _LEAST_R_SQUARED = 0.9
 _LARGEST_DECAY_ERROR, _LARGEST_SPREADING_ERROR = 0.3, 1.0
+_SECOND_PEAK_SHARE, _SECOND_PEAK_DEVIATIONS = 0.1, 7.0
+_DECAYS_OF_A_FOOTPRINT = 3
 # A chunk bounds the memory, and a block stays in the processor's cache.
 _CHUNK_VALUES, _BLOCK_VALUES = 1_000_000, 16_000
 
@@ -67,7 +69,7 @@ def fit_eich(flux: Array, positions: Array, errors: Array | None = None) -> Eich
 
 def first_guess(flux: Array, positions: Array) -> tuple[Array, Array]:
     """Parameters [rows, 5] and directions from the areas on either side of the peak. `flux` has no gaps."""
-    smooth = uniform_filter1d(flux, 3 + 2 * (len(positions) // 100), axis=1, mode="nearest")
+    smooth = _smoothed(flux)[0]
     rows, top, floor = np.arange(len(flux)), smooth.argmax(axis=1), smooth.min(axis=1)
     rise = np.maximum(smooth[rows, top] - floor, 1e-6)
     # The lowest tenth is left out, since a long and noisy background would outweigh the peak.
@@ -82,6 +84,22 @@ def first_guess(flux: Array, positions: Array) -> tuple[Array, Array]:
     strike = positions[top] - 0.8 * directions * spreading
     height = 0.95 * rise * widths.sum(axis=0) / decay
     return np.column_stack([strike, np.log(decay), np.log(spreading), height, floor]), directions
+
+
+def _smoothed(flux: Array) -> tuple[Array, int]:
+    """A running mean, and its length in pixels."""
+    pixels = 3 + 2 * (flux.shape[1] // 100)
+    return uniform_filter1d(flux, pixels, axis=1, mode="nearest"), pixels
+
+
+def _has_second_peak(flux: Array, near: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """One curve through two stripes may explain most of the variance, and yet its decay length is neither's."""
+    smooth, pixels = _smoothed(flux)
+    tops = smooth * near
+    rims = np.minimum(np.maximum.accumulate(tops, axis=1), np.maximum.accumulate(tops[:, ::-1], axis=1)[:, ::-1])
+    noise = np.sqrt(np.square(np.diff(flux, 2)).mean(axis=1) / (6 * pixels))
+    least = np.maximum(_SECOND_PEAK_SHARE * np.ptp(smooth, axis=1), _SECOND_PEAK_DEVIATIONS * noise)
+    return np.asarray((rims - smooth).max(axis=1) > least)
 
 
 def _slices(length: int, size: int) -> Iterator[slice]:
@@ -116,7 +134,7 @@ class _Profiles:
             least = np.fmin.reduce(errors[usable], axis=1)
             self.weights = np.nan_to_num(least[:, None] / errors[usable]).astype(np.float32)
             self.least_error = least / self.extent
-        self.directions = np.ones(len(self.values))
+        self.directions: Array = np.ones(len(self.values))
         narrowest = np.log(0.1 * np.median(np.diff(self.positions)).clip(1e-5))
         self.limits = Limits(
             lowest=np.array([-0.5, narrowest, narrowest, 0, -10]),
@@ -142,6 +160,8 @@ class _Profiles:
             & (errors[LOG_DECAY] < _LARGEST_DECAY_ERROR)
             & (errors[LOG_SPREADING] < _LARGEST_SPREADING_ERROR)
         )
+        near = np.abs(self.positions - strike[good, None]) < (_DECAYS_OF_A_FOOTPRINT * decay + spreading)[good, None]
+        good[good] = ~_has_second_peak(self.values[good], near)
         decay, spreading = self.span * decay, self.span * spreading
         values = [self.origin + self.span * strike, decay, spreading, self.extent * height]
         errors *= [np.full_like(decay, self.span), decay, spreading, self.extent, self.extent]

@@ -19,7 +19,8 @@ _KNEE = 2.5
 _HALF_ERFCX: list[float] = (
     Chebyshev.interpolate(lambda t: erfcx(_KNEE / t - _KNEE) / (2 * t), 8, domain=[0, 1])
     .convert(kind=Polynomial)
-    .coef.tolist()
+    .coef.astype(float)
+    .tolist()
 )
 
 

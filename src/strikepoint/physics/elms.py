@@ -18,7 +18,7 @@ _REACH = 0.01  # s on either side of a peak, within which the power must come do
 _LONGEST_HALF_WIDTH = 6e-3
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 1e-3, 0.2
 # A burst must pass all three: over the noise, over the load beside it, and over the shot's usual load.
-_NOISE_DEVIATIONS, _SHARE_OF_LEVEL, _SHARE_OF_USUAL = 9.0, 0.4, 0.1
+_NOISE_DEVIATIONS, _SHARE_OF_LEVEL, _SHARE_OF_USUAL = 7.0, 0.5, 0.1
 _TAIL = 0.05  # of its height, at which a burst has ended
 _FEWEST_DIPS, _DIPS_A_WINDOW = 8, 101
 
@@ -62,23 +62,29 @@ def find_elms(time: Array, power: Array) -> Elms:
     reach = min(max(round(_REACH / step), 2), len(time))
     peaks = find_peaks(power, distance=max(_SHORTEST_PERIOD / step, 1), plateau_size=(1, reach))[0]
     rises, halves = _rises(power, peaks, reach)
-    least = np.maximum(_NOISE_DEVIATIONS * _noise(power)[peaks], _SHARE_OF_LEVEL * np.abs(power[peaks] - rises))
+    # A foot is the lowest of many steps, so noise alone puts it this many deviations under the load.
+    deviations = _NOISE_DEVIATIONS + np.sqrt(2 * np.log(reach))
+    noise = _noise(power)
+    least = np.maximum(deviations * noise[peaks], _SHARE_OF_LEVEL * np.abs(power[peaks] - rises))
     least = least.clip(_SHARE_OF_USUAL * np.quantile(np.abs(power), 0.9))
     bursts = (rises > least) & (halves * step <= _LONGEST_HALF_WIDTH)
-    peaks, rises = peaks[bursts], rises[bursts]
+    peaks, rises, halves = peaks[bursts], rises[bursts], halves[bursts]
 
     # Neighbours part at the lowest step between them.
     borders = [0, *(one + int(power[one:other].argmin()) for one, other in pairwise(peaks)), len(time) - 1]
     spans, earliest = [], 0
-    for peak, rise, latest in zip(peaks, rises, borders[1:], strict=False):
+    for peak, rise, half, latest in zip(peaks, rises, halves, borders[1:], strict=False):
         start = peak - 1
         while start > max(earliest, peak - reach) and (
-            power[start] > power[peak] - rise / 2 or power[start] - power[start - 1] > _TAIL * rise / 2
+            power[start] > power[peak] - rise / 2 or power[start] - power[start - 1] > _TAIL * rise / half
         ):
             start -= 1
         level = _level(power, start, earliest)
+        if power[peak] - level <= _NOISE_DEVIATIONS * noise[peak]:
+            continue  # Noise on the crest of a slow swell, which lent it its height.
         tail = power[peak + 1 : min(latest, peak + reach) + 1]
-        earliest = peak + 1 + int(np.argmax(tail <= max(level + _TAIL * (power[peak] - level), tail.min())))
+        level = max(level, tail.min())
+        earliest = peak + 1 + int(np.argmax(tail <= level + _TAIL * (power[peak] - level)))
         spans.append((start, peak, earliest))
     return Elms(*np.array(spans, np.intp).reshape(-1, 3).T)
 
@@ -94,9 +100,9 @@ def _rises(power: Array, peaks: Steps, reach: int) -> tuple[Array, Array]:
 
 
 def _noise(power: Array) -> Array:
-    """The deviation at each step, from how one dip differs from the next: frequent ELMs leave no other step alone."""
+    """The deviation at each step, from how the dips differ: frequent ELMs leave no other step alone."""
     dips = find_peaks(-power)[0]
-    # In white noise, the median differences of neighbouring steps and dips are 0.95 and 0.7 deviations.
+    # In white noise, the median differences between steps and between dips are 0.95 and 0.7 deviations.
     if len(dips) < _FEWEST_DIPS:
         return np.full(len(power), np.median(np.abs(np.diff(power))) / 0.95)
     changes = np.abs(np.diff(power[dips]))
