@@ -60,7 +60,7 @@ def find_elms(time: Array, power: Array) -> Elms:
     if len(time) < 3 or (step := float(np.median(np.diff(time)))) <= 0:
         return Elms(*np.empty((3, 0), np.intp))
     reach = min(max(round(_REACH / step), 2), len(time))
-    peaks = find_peaks(power, distance=max(_SHORTEST_PERIOD / step, 1), plateau_size=(1, reach))[0]
+    peaks = find_peaks(power, height=0, distance=max(_SHORTEST_PERIOD / step, 1), plateau_size=(1, reach))[0]
     rises, halves = _rises(power, peaks, reach)
     # A foot is the lowest of many steps, so noise alone puts it this many deviations under the load.
     deviations = _NOISE_DEVIATIONS + np.sqrt(2 * np.log(reach))
