@@ -1,5 +1,6 @@
 """A comparison's pictures: the scores shot by shot, and the models side by side as in the paper's figures 3 and 4."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -11,8 +12,20 @@ from plotly.subplots import make_subplots
 from strikepoint.comparisons.headings import heading, main_score
 from strikepoint.comparisons.marks import Marks
 from strikepoint.comparisons.plan import Plan
-from strikepoint.report.pictures import COLOURS, GUIDE, MEASURED, PREDICTED, Picture, label, steps_to_draw, styled
-from strikepoint.report.profile_figures import axis_places
+from strikepoint.report.maps import colour_range
+from strikepoint.report.pictures import (
+    COLOURS,
+    FULL_WIDTH,
+    GUIDE,
+    MEASURED,
+    PREDICTED,
+    SEQUENTIAL,
+    Picture,
+    label,
+    styled,
+)
+from strikepoint.report.scales import Places, Scale
+from strikepoint.report.thinning import pooled
 from strikepoint.tasks.task import Array
 
 _MOST_MAP_CELLS = 2_400_000
@@ -29,12 +42,17 @@ class _Column(NamedTuple):
 
 
 def _columns(plan: Plan, marks: Mapping[str, list[list[Marks]]]) -> Iterator[_Column]:
+    factor = Scale.of(plan.task.target).factor
     for number in sorted(plan.exams[0].drawn):
         predicted = {
-            row: fold.stretches[number] for row, seeds in marks.items() for fold in seeds[0] if number in fold.stretches
+            row: factor * fold.stretches[number]
+            for row, seeds in marks.items()
+            for fold in seeds[0]
+            if number in fold.stretches
         }
         if predicted:
-            yield _Column(number, *plan.exams[0].pictured(number)[1:], predicted)
+            _, time, measured = plan.exams[0].pictured(number)
+            yield _Column(number, time, factor * measured, predicted)
 
 
 def _grid(rows: int, columns: list[_Column]) -> go.Figure:
@@ -53,32 +71,38 @@ def _grid(rows: int, columns: list[_Column]) -> go.Figure:
 def _maps(plan: Plan, columns: list[_Column]) -> go.Figure:
     target, names = plan.task.target, ["measured", *columns[0].predicted]
     assert target.axis
-    figure = _grid(len(names), columns)
-    low, high = np.nanquantile(np.concatenate([column.measured for column in columns]), [0.002, 0.998])
-    span = float(high - low) or 1.0
+    figure, places = _grid(len(names), columns), Places.of(target.axis)
+    low, high = colour_range(np.concatenate([column.measured for column in columns]))
+    span = high - low
+    # No more columns than pixels, or the browser would drop short ELMs.
+    most = max(20, min(FULL_WIDTH, _MOST_MAP_CELLS // (len(names) * target.width)) // len(columns))
     for place, column in enumerate(columns, start=1):
         known = np.where(np.isfinite(list(column.predicted.values())).all(axis=0), column.measured, np.nan)
-        steps = steps_to_draw(known, max(20, _MOST_MAP_CELLS // (len(names) * len(columns) * target.width)))
+        steps = np.flatnonzero(np.isfinite(known).any(axis=1))
+        stretch = max(1, math.ceil(len(steps) / most))
         for row, values in enumerate([column.measured, *column.predicted.values()], start=1):
             # A byte a cell keeps dozens of maps in a small file. The lowest value stands for a gap.
-            shades = np.nan_to_num(1 + _SHADES * ((values[steps].T - low) / span).clip(0, 1)).round().astype(np.uint8)
-            heatmap = go.Heatmap(x=column.time[steps], y=axis_places(target.axis), z=shades, coloraxis="coloraxis")
+            shares = ((pooled(values[steps], stretch).T[places.order] - low) / span).clip(0, 1)
+            shades = np.nan_to_num(1 + _SHADES * shares).round().astype(np.uint8)
+            heatmap = go.Heatmap(x=column.time[steps[::stretch]], y=places.positions, z=shades, coloraxis="coloraxis")
             figure.add_trace(heatmap.update(hovertemplate="%{x:.3f} s, %{y}<extra></extra>"), row, place)
     for row, name in enumerate(names, start=1):
-        figure.update_yaxes(title_text=label(name).replace(":", "<br>"), title_font_size=12, nticks=4, row=row, col=1)
+        figure.update_yaxes(places.axis(most_names=4), title_font_size=11, nticks=4, row=row, col=1)
+        corner = {"x": 0, "y": 1, "xref": "x domain", "yref": "y domain", "xanchor": "left", "yanchor": "top"}
+        figure.add_annotation(text=label(name), showarrow=False, bgcolor="white", **corner, row=row, col=1)
     step = float(f"{span / 4:.0e}")
     ticks = step * np.arange(np.ceil(low / step), high / step) + 0.0
-    inferno = go.layout.Coloraxis(colorscale="Inferno").colorscale
+    colours = go.layout.Coloraxis(colorscale=SEQUENTIAL).colorscale
     figure.update_layout(
         coloraxis={
             "colorscale": [
                 (0, "white"),
-                *((min(1, (0.5 + _SHADES * at + at / 2) / 255), shade) for at, shade in inferno),
+                *((min(1, (0.5 + _SHADES * at + at / 2) / 255), shade) for at, shade in colours),
             ],
             "cmin": 0,
             "cmax": 255,
             "colorbar": {
-                "title": {"text": label(target.name, target.unit), "side": "right"},
+                "title": {"text": Scale.of(target).title, "side": "right"},
                 "tickvals": 1 + _SHADES * (ticks - low) / span,
                 "ticktext": [f"{value:.4g}" for value in ticks],
                 "thickness": 14,
@@ -103,7 +127,7 @@ def _traces(plan: Plan, columns: list[_Column]) -> go.Figure:
             known = np.isfinite(values[:, 0])
             trace = go.Scatter(x=column.time[known], y=values[known, 0], mode="lines", line=line, name=label(name))
             figure.add_trace(trace.update(legendgroup=name, showlegend=place == 1), 1, place)
-    figure.update_yaxes(title_text=label(target.name, target.unit), col=1)
+    figure.update_yaxes(title_text=Scale.of(target).title, col=1)
     return styled(figure, 380)
 
 
@@ -126,8 +150,8 @@ def _overview(result: dict[str, Any]) -> go.Figure:
     figure.update_yaxes(tickvals=list(range(len(names))), ticktext=names, range=[len(names) - 0.4, -0.6])
     figure.update_xaxes(title_text=label(heading(score, result["unit"])), type="linear" if score == "auc" else "log")
     if score != "auc":
-        figure.update_xaxes(minorloglabels="complete")
-    return styled(figure, 120 + 32 * len(names))
+        figure.update_xaxes(tickformat="~g", minorloglabels="complete")
+    return styled(figure, 140 + 32 * len(names))
 
 
 def pictures(result: dict[str, Any], plan: Plan, marks: Mapping[str, list[list[Marks]]]) -> Iterator[Picture]:
@@ -146,5 +170,5 @@ def pictures(result: dict[str, Any], plan: Plan, marks: Mapping[str, list[list[M
         else:
             note += " A window model is shown by its whole windows, end to end."
         if axis:
-            note += f" Upwards runs {label(axis.name, axis.unit)}. All maps share one colour scale."
+            note += " All maps share one colour scale. A column of several steps shows the one with the highest peak."
         yield Picture(f"Side by side, {result['data']}", (_maps if axis else _traces)(plan, columns), note)

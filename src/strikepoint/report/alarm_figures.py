@@ -1,6 +1,7 @@
 """An alarm's trade between true and false, its warning times, and single shots' risk."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,12 @@ from plotly.subplots import make_subplots
 from scipy.special import logit
 
 from strikepoint.metrics.alarms import Series
-from strikepoint.report.pictures import (
-    BAND,
-    GUIDE,
-    MEASURED,
-    MOST_TRACE_POINTS,
-    PREDICTED,
-    Picture,
-    add_line,
-    colour,
-    label,
-    shot_caption,
-    steps_to_draw,
-    styled,
-)
+from strikepoint.report import sensor_figures
+from strikepoint.report.gallery import MOST_SHOTS, Drawing, Gallery, evenly
+from strikepoint.report.panels import Panels
+from strikepoint.report.pictures import GUIDE, MEASURED, PREDICTED, Picture, colour, label, styled
+from strikepoint.report.tables import duration
+from strikepoint.report.thinning import line_steps
 from strikepoint.runtime.model import Model
 from strikepoint.runtime.predictor import run_shot
 from strikepoint.shots.dataset import Dataset
@@ -62,7 +55,7 @@ def _curves(evaluation: dict[str, Any]) -> go.Figure:
                 x=roc["false_alarm_rate"],
                 y=roc["warned_rate"],
                 mode="lines",
-                name=name,
+                name=label(name),
                 showlegend=False,
                 row=1,
                 col=1,
@@ -74,7 +67,7 @@ def _curves(evaluation: dict[str, Any]) -> go.Figure:
                 y=[warned],
                 mode="markers",
                 marker_size=11,
-                name=name,
+                name=label(name),
                 showlegend=False,
                 row=1,
                 col=1,
@@ -84,7 +77,7 @@ def _curves(evaluation: dict[str, Any]) -> go.Figure:
             [max([method["longest_warning"] * 2, *warnings["warning"]]), *warnings["warning"], 0], shortest
         )
         shares = [0, *warnings["share"], max(warnings["share"], default=0)]
-        title = f"{name}: {scores['false']} of {scores['healthy']} false"
+        title = f"{label(name)}: {scores['false']} of {scores['healthy']} false"
         figure.add_scatter(x=times, y=shares, mode="lines", line_shape="hv", name=title, row=1, col=2, **style)
     for limit in (method["shortest_warning"], method["longest_warning"]):
         figure.add_vline(
@@ -95,58 +88,39 @@ def _curves(evaluation: dict[str, Any]) -> go.Figure:
     figure.update_yaxes(tickformat=".0%", range=[-0.02, 1.02])
     figure.update_yaxes(title_text="Disruptions warned of, however early", col=1)
     figure.update_yaxes(title_text="Disruptions with at least this warning", col=2)
-    return styled(figure, 430).update_layout(legend={"orientation": "h", "y": -0.22})
+    return styled(figure, 430).update_layout(legend={"x": 1.01, "tracegroupgap": 0})
 
 
-def _shot_figure(
-    model: Model, task: Disruption, dataset: Dataset, number: int, evaluation: dict[str, Any]
-) -> go.Figure:
+def _drawing(model: Model, task: Disruption, dataset: Dataset, evaluation: dict[str, Any], number: int) -> Drawing:
     shot, (readings, _) = read_labelled(model, dataset, number)
     time, output, of = shot["time"].to_numpy(), run_shot(model.pipeline, readings), evaluation["per_shot"][str(number)]
-    rows = 2 if task.current else 1
-    figure = make_subplots(rows, 1, shared_xaxes=True, vertical_spacing=0.06, row_heights=[2, 1][:rows])
-
-    def add(values: Any, steps: Any, row: int, shade: str, width: float, **style: object) -> None:
-        add_line(figure, time[steps], values[steps, 0], row, shade, width, **style)
-
-    steps = steps_to_draw(output.value, MOST_TRACE_POINTS)
-    add(_stretched(output.lower), steps, 1, BAND, 0, name="lowest", showlegend=False, hoverinfo="skip")
-    add(
-        _stretched(output.upper),
-        steps,
-        1,
-        BAND,
-        0,
-        name="range of the committee",
-        fill="tonexty",
-        fillcolor=BAND,
-        hoverinfo="skip",
-    )
-    add(
-        _stretched(output.value),
-        steps,
-        1,
-        PREDICTED,
-        1.4,
-        name="risk",
-        customdata=output.value[steps, 0],
-        hovertemplate="%{x:.3f} s: %{customdata:.4f}",
-    )
+    risk, lowest, highest = (_stretched(field[:, 0]).astype(np.float32) for field in output.given[:3])
     threshold = evaluation["method"]["rules"][evaluation["model"]]["threshold"]
     marks = [("threshold", time[[0, -1]], _stretched(np.array([threshold] * 2)), GUIDE, "dot")]
     for name, shade, dash in [("alarm", colour(1), "dash"), ("disruption", MEASURED, "solid")]:
         if (when := of[f"{name}_time"]) is not None:
             marks.append((name, np.array([when] * 2), np.array([-_REACH, _REACH]), shade, dash))
-    for name, x, y, shade, dash in marks:
-        add_line(figure, x, y, 1, shade, 1.4, line_dash=dash, name=name)
-    ticks = {"tickvals": _stretched(np.array(_TICKS)), "ticktext": [f"{risk:g}" for risk in _TICKS]}
-    figure.update_yaxes(title_text="Risk", range=[-_REACH, _REACH], row=1, **ticks)
-    if task.current:
-        current = readings[:, task.columns_of(task.current)]
-        add(current, steps_to_draw(current, MOST_TRACE_POINTS), 2, MEASURED, 1.2, name="current", showlegend=False)
-        figure.update_yaxes(title_text=label(task.current.name, task.current.unit), row=2)
-    figure.update_xaxes(title_text="Time (s)", row=rows)
-    return styled(figure, 160 + 140 * rows)
+    ticks = {"tickvals": _stretched(np.array(_TICKS)), "ticktext": [f"{tick:g}" for tick in _TICKS]}
+
+    def figure(most: int) -> go.Figure:
+        panels = Panels(time, task.rate, most)
+        panels.start("Risk of disruption", 240, title={"text": "risk"}, range=[-_REACH, _REACH], **ticks)
+        if (highest > lowest).any():
+            panels.band(lowest, highest, "range of the committee")
+        plain = output.value[line_steps(risk, most), 0]
+        panels.line(risk, "risk", PREDICTED, 1.4, customdata=plain, hovertemplate="%{x} s: %{customdata:.4f}")
+        for name, x, y, shade, dash in marks:
+            line = {"color": shade, "width": 1.4, "dash": dash}
+            panels.add(type="scatter", mode="lines", x=x, y=y, name=name, line=line, hoverinfo="name+x")
+        if task.current:
+            panels.start("Plasma current", 130, title={"text": label(task.current.name, task.current.unit)})
+            panels.line(readings[:, task.columns_of(task.current).start], "current", MEASURED, 1.2, showlegend=False)
+        sensor_figures.add_sensor_panel(panels, task, output.health)
+        # The disruption often ends the shot, and would hide in the frame.
+        end = max(time[-1], of["disruption_time"] or time[-1]) + 0.02 * (time[-1] - time[0]) + panels.step
+        return panels.figure().update_xaxes(range=[time[0], end])
+
+    return Drawing(len(time), figure)
 
 
 def _one_of_each_outcome(per_shot: dict[str, Any]) -> Iterator[tuple[int, str]]:
@@ -157,15 +131,31 @@ def _one_of_each_outcome(per_shot: dict[str, Any]) -> Iterator[tuple[int, str]]:
             yield int(shots[len(shots) // 2 if outcome == "true" else -1]), words
 
 
-def pictures(model: Model, dataset: Dataset, evaluation: dict[str, Any]) -> Iterator[Picture]:
-    task = model.card.task
-    assert isinstance(task, Disruption)
+def _summary(of: dict[str, Any]) -> str:
+    warning = "" if of["warning_time"] is None else f", {duration(of['warning_time'])} of warning"
+    return f"{of['outcome']}{warning}"
+
+
+def pictures(evaluation: dict[str, Any]) -> Iterator[Picture]:
     if evaluation["scores"][evaluation["model"]]["disruptive"]:
         note = "An alarm is true between the dotted lines."
         note += "" if evaluation["roc"][evaluation["model"]] else " An ROC needs healthy shots too."
         yield Picture(f"True against false alarms, {evaluation['data']}", _curves(evaluation), note)
-    for number, words in _one_of_each_outcome(evaluation["per_shot"]):
-        yield Picture(
-            shot_caption(number, dataset.origin([number]), words),
-            _shot_figure(model, task, dataset, number, evaluation),
-        )
+
+
+def gallery(model: Model, dataset: Dataset, evaluation: dict[str, Any]) -> Gallery:
+    task, per_shot = model.card.task, evaluation["per_shot"]
+    assert isinstance(task, Disruption)
+    named = dict(_one_of_each_outcome(per_shot))
+    shots = list(named)
+    for outcomes in (("late", "early", "missed", "false"), ("true", "quiet")):
+        others = [int(shot) for shot, of in per_shot.items() if of["outcome"] in outcomes and int(shot) not in named]
+        shots += evenly(others, MOST_SHOTS - len(shots))
+    return Gallery(
+        evaluation["model"],
+        {shot: _summary(per_shot[str(shot)]) for shot in sorted(shots)},
+        named,
+        "one of each outcome, then the wrong outcomes, then the right ones, evenly spaced by shot number",
+        f"The risk is on a logit scale, which spreads out the values near 0 and 1. {sensor_figures.NOTE}",
+        partial(_drawing, model, task, dataset, evaluation),
+    )

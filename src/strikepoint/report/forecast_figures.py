@@ -6,111 +6,103 @@ from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
-from plotly.subplots import make_subplots
+from numpy.typing import NDArray
 
-from strikepoint.report.pictures import (
-    BAND,
-    MEASURED,
-    MOST_TRACE_POINTS,
-    PREDICTED,
-    Picture,
-    add_line,
-    colour,
-    label,
-    shot_caption,
-    steps_to_draw,
-    styled,
-    telling_shots,
-)
+from strikepoint.report import sensor_figures
+from strikepoint.report.gallery import Drawing, Gallery, by_error
+from strikepoint.report.panels import Panels
+from strikepoint.report.pictures import BAND, MEASURED, PREDICTED, Picture, colour, label, styled
+from strikepoint.report.scales import Scale
 from strikepoint.report.tables import duration
 from strikepoint.runtime.model import Model
 from strikepoint.runtime.predictor import pieces_of_shot
 from strikepoint.shots.dataset import Dataset
 from strikepoint.studies.unseen import read_labelled
 from strikepoint.tasks.forecast import Forecast, ahead
+from strikepoint.tasks.task import Array
 
 _FANS = 60
 _POINTS_IN_FAN = 20
 
 
-def _error_by_lead(evaluation: dict[str, Any]) -> go.Figure:
+def _error_by_lead(evaluation: dict[str, Any], scale: Scale) -> go.Figure:
     figure = go.Figure()
     for place, (name, scores) in enumerate(evaluation["scores"].items()):
+        errors = [error and scale.factor * error for error in scores["rmse_by_lead"]]
         line = {"color": colour(place)}
-        figure.add_scatter(
-            x=evaluation["method"]["leads"], y=scores["rmse_by_lead"], name=name, mode="lines", line=line
-        )
+        figure.add_scatter(x=evaluation["method"]["leads"], y=errors, name=label(name), mode="lines", line=line)
     figure.update_xaxes(title_text="Time ahead (s)", rangemode="tozero")
-    figure.update_yaxes(title_text=label("RMSE", evaluation["unit"]), type="log", dtick=1)
+    figure.update_yaxes(title_text=label("RMSE", scale.unit), type="log", minorloglabels="complete")
     return styled(figure, 380)
 
 
-def _shot_figure(model: Model, task: Forecast, dataset: Dataset, number: int) -> go.Figure:
+def _add_fans(panels: Panels, forecasts: Array, leads: NDArray[np.float64], horizon_steps: int) -> None:
+    """Some of the forecasts, each from the time when it was made."""
+    starts = np.arange(0, len(panels.time), max(horizon_steps // 2, len(panels.time) // _FANS, 1))
+    when = panels.time[starts, None] + leads
+    value, lower, upper = np.broadcast_to(forecasts[:, starts], (3, *when.shape))
+
+    def apart(*parts: NDArray[Any]) -> NDArray[Any]:
+        return np.hstack([*parts, np.full((len(starts), 1), np.nan, np.float32)]).ravel()
+
+    add = partial(panels.add, type="scatter", mode="lines")
+    band = {"fill": "toself", "fillcolor": BAND, "line": {"width": 0}, "hoverinfo": "skip", "legendgroup": "90% band"}
+    add(x=apart(when, when[:, ::-1]), y=apart(lower, upper[:, ::-1]), name="90% band", **band)
+    add(x=apart(when), y=apart(value), name="forecasts", line={"color": PREDICTED, "width": 2})
+
+
+def _drawing(model: Model, task: Forecast, dataset: Dataset, number: int) -> Drawing:
     shot, (readings, measured) = read_labelled(model, dataset, number)
-    time, width = shot["time"].to_numpy(), task.target.width
+    time, width, scale = shot["time"].to_numpy(), task.target.width, Scale.of(task.target)
     channel = int(np.nansum(np.abs(measured), axis=0).argmax())
     leads = np.array([task.horizon_steps]) if task.average else task.leads
     points = np.unique(np.linspace(0, len(leads) - 1, _POINTS_IN_FAN, dtype=int))
-    # [value, lower or upper, time, points]
     pieces = [
-        np.array(output.given[:3])[..., points * width + channel] for output in pieces_of_shot(model.pipeline, readings)
+        (np.array([field[:, points * width + channel] for field in output.given[:3]]), output.health)
+        for output in pieces_of_shot(model.pipeline, readings)
     ]
-    forecasts, measured = np.concatenate(pieces, axis=1), measured[:, [channel]]
+    # [value, lower or upper; time; points]
+    forecasts = scale.factor * np.concatenate([values for values, _ in pieces], axis=1)
+    health, measured = np.concatenate([health for _, health in pieces]), scale.factor * measured[:, [channel]]
     truth = task.mean_ahead(measured) if task.average else ahead(measured, np.arange(len(time)), leads[-1:])[:, 0]
-    where = "of the mean" if task.average else f"{duration(task.horizon)} ahead"
-    name = label(task.target.channels[channel], task.target.unit)
-    figure = make_subplots(
-        2,
-        1,
-        shared_xaxes=True,
-        vertical_spacing=0.1,
-        subplot_titles=["Measured and forecast", f"Error {where}, at the time of the forecast"],
-    )
-
-    add = partial(add_line, figure)
-    drawn = steps_to_draw(measured, MOST_TRACE_POINTS)
-    add(time[drawn], measured[drawn, 0], 1, MEASURED, name="measured")
-    starts = np.arange(0, len(time), max(task.horizon_steps // 2, len(time) // _FANS, 1))
-    when = time[starts, None] + (np.array([0, task.horizon]) if task.average else leads[points] / task.rate)
-    value, lower, upper = np.broadcast_to(forecasts[:, starts], (3, *when.shape))
-    breaks = np.full((len(starts), 1), np.nan)
-    outline = np.hstack([when, when[:, ::-1], breaks]).ravel(), np.hstack([lower, upper[:, ::-1], breaks]).ravel()
-    add(*outline, 1, BAND, 0, fill="toself", fillcolor=BAND, name="90% band", legendgroup="band")
-    add(np.hstack([when, breaks]).ravel(), np.hstack([value, breaks]).ravel(), 1, PREDICTED, 2, name="forecasts")
-    errors = forecasts[0, :, -1:] - truth
-    drawn = steps_to_draw(errors, MOST_TRACE_POINTS)
-    reach = (forecasts[2] - forecasts[0])[drawn, -1]
-    add(time[drawn], -reach, 2, BAND, 0, showlegend=False, legendgroup="band", name="90% band")
-    add(
-        time[drawn],
-        reach,
-        2,
-        BAND,
-        0,
-        fill="tonexty",
-        fillcolor=BAND,
-        showlegend=False,
-        legendgroup="band",
-        name="90% band",
-    )
-    add(time[drawn], errors[drawn, 0], 2, MEASURED, 0.8, showlegend=False, name="error")
+    value, lower, upper = forecasts[..., -1]
+    errors, where = value - truth[:, 0], "of the mean" if task.average else f"{duration(task.horizon)} ahead"
     # A quench would otherwise flatten all else.
-    limit = 1.5 * max(np.nanquantile(np.abs(errors), 0.98), np.quantile(reach, 0.9))
+    limit = 1.5 * max(np.quantile(np.nan_to_num(np.abs(errors)), 0.98), np.quantile(upper - value, 0.9))
     low, high = np.nanmin(measured), np.nanmax(measured)
-    figure.update_yaxes(title_text=name, range=[low - 0.2 * (high - low), high + 0.2 * (high - low)], row=1)
-    figure.update_yaxes(title_text=label("error", task.target.unit), range=[-limit, limit], row=2)
-    figure.update_xaxes(title_text="Time (s)", row=2)
-    return styled(figure, 540)
+    span = [low - 0.2 * (high - low), high + 0.2 * (high - low)]
+    reach = np.array([0, task.horizon]) if task.average else leads[points] / task.rate
+
+    def figure(most: int) -> go.Figure:
+        panels, name = Panels(time, task.rate, most), label(task.target.channels[channel], scale.unit)
+        panels.start("Measured and forecast", 280, title={"text": name}, range=span)
+        _add_fans(panels, forecasts, reach, task.horizon_steps)
+        panels.line(measured[:, 0], "measured", MEASURED, 1.2)
+        title = {"text": label("error", scale.unit)}
+        panels.start(f"Error {where}, at the time of the forecast", 150, title=title, range=[-limit, limit])
+        panels.band(value - upper, value - lower, "90% band", showlegend=False)
+        panels.line(errors, "error", MEASURED, 0.8, showlegend=False)
+        sensor_figures.add_sensor_panel(panels, task, health)
+        return panels.figure()
+
+    return Drawing(len(time), figure)
 
 
-def pictures(model: Model, dataset: Dataset, evaluation: dict[str, Any]) -> Iterator[Picture]:
-    task = model.card.task
-    assert isinstance(task, Forecast)
+def pictures(model: Model, evaluation: dict[str, Any]) -> Iterator[Picture]:
     if len(evaluation["method"]["leads"]) > 1:
-        yield Picture(f"Error by time ahead, {evaluation['data']}", _error_by_lead(evaluation))
+        figure = _error_by_lead(evaluation, Scale.of(model.card.task.target))
+        yield Picture(f"Error by time ahead, {evaluation['data']}", figure)
+
+
+def gallery(model: Model, dataset: Dataset, evaluation: dict[str, Any]) -> Gallery:
+    task, scale = model.card.task, Scale.of(model.card.task.target)
+    assert isinstance(task, Forecast)
     errors = {int(shot): of[evaluation["model"]]["rmse_at_horizon"] for shot, of in evaluation["per_shot"].items()}
-    for number, rank in telling_shots(errors).items():
-        note = "Each short line is one forecast. Drag to zoom; a double click shows what is off the scale."
-        yield Picture(
-            shot_caption(number, dataset.origin([number]), rank), _shot_figure(model, task, dataset, number), note
-        )
+    choice = by_error({shot: error and scale.factor * error for shot, error in errors.items()}, scale.unit)
+    note = (
+        "Each short line in (a) is one forecast. The largest errors, such as a quench's, may lie off the scale of (b)."
+    )
+    note += " Of the target's channels, the largest is shown." * (task.target.width > 1)
+    return Gallery(
+        evaluation["model"], *choice, f"{note} {sensor_figures.NOTE}", partial(_drawing, model, task, dataset)
+    )

@@ -1,25 +1,57 @@
 """What all pictures share."""
 
 from html import escape
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import plotly.graph_objects as go
-from numpy.typing import ArrayLike, NDArray
 
 from strikepoint.report.tables import with_unit
-from strikepoint.tasks.task import Array
 
-MOST_TRACE_POINTS = 6_000
 MEASURED, PREDICTED, BAND, GUIDE = "#222222", "#D55E00", "rgba(213, 94, 0, 0.22)", "#888888"
 COLOURS = (PREDICTED, "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", MEASURED)
 """Okabe and Ito's, which every kind of colour vision tells apart."""
+SEQUENTIAL, DIVERGING = "Inferno", "RdBu_r"
+"""Their lightness alone carries the size of a value."""
+FULL_WIDTH = 1000
+MARGIN = {"l": 70, "r": 30, "t": 48, "b": 70}
+
+_AXIS = {
+    "showline": True,
+    "linecolor": MEASURED,
+    "mirror": True,
+    "ticks": "outside",
+    "ticklen": 4,
+    "tickcolor": MEASURED,
+    "showgrid": False,
+    "zeroline": False,
+    "automargin": True,
+    "exponentformat": "power",
+    "title": {"standoff": 8, "font": {"size": 13}},
+}
+_PAPER = go.layout.Template(
+    layout={
+        "font": {"family": "Helvetica, Arial, Liberation Sans, sans-serif", "size": 12, "color": MEASURED},
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+        "hoverlabel": {"bgcolor": "white", "font": {"color": MEASURED}, "namelength": -1},
+    }
+)
 
 
 class Picture(NamedTuple):
     caption: str
+    """Says whether the data are simulated or real."""
     figure: go.Figure
     note: str = ""
+    width: int = FULL_WIDTH
+    """In pixels, once saved."""
+
+    def stamped(self) -> dict[str, Any]:
+        """The figure with the caption in its corner, so that no copy of it loses the origin of its data."""
+        figure: dict[str, Any] = self.figure.to_dict()
+        place = {"x": 1, "xanchor": "right", "y": 0, "yanchor": "bottom", "pad": {"r": 6, "b": 6}}
+        figure["layout"]["title"] = {"text": label(self.caption), "font": {"size": 11, "color": "#666666"}, **place}
+        return figure
 
 
 def label(name: str, unit: str = "") -> str:
@@ -31,34 +63,6 @@ def colour(place: int) -> str:
     return COLOURS[place % len(COLOURS)]
 
 
-def add_line(
-    figure: go.Figure, x: ArrayLike, y: ArrayLike, row: int, shade: str, width: float = 1.2, **style: object
-) -> None:
-    figure.add_scatter(x=x, y=y, mode="lines", line={"color": shade, "width": width}, row=row, col=1, **style)
-
-
 def styled(figure: go.Figure, height: int) -> go.Figure:
-    figure.update_annotations(font_size=14)
-    figure.update_yaxes(exponentformat="power", automargin=True)
-    return figure.update_layout(template="simple_white", height=height, margin={"l": 80, "r": 30, "t": 40, "b": 50})
-
-
-def steps_to_draw(measured: Array, most: int) -> NDArray[np.intp]:
-    """At most `most` labelled steps. Each stretch gives its most extreme one, so that short ELMs survive."""
-    labelled = np.flatnonzero(np.isfinite(measured).any(axis=1))
-    if len(labelled) <= most:
-        return labelled
-    peaks = np.nanmax(np.abs(measured[labelled]), axis=1)
-    return labelled[[stretch[peaks[stretch].argmax()] for stretch in np.array_split(np.arange(len(labelled)), most)]]
-
-
-def telling_shots(errors: dict[int, float | None]) -> dict[int, str]:
-    """The median, worst and best shot, so that the pictures are not a flattering choice."""
-    ranked = sorted((shot for shot, error in errors.items() if error is not None), key=lambda shot: errors[shot] or 0)
-    if len(ranked) < 3:
-        return dict.fromkeys(ranked, "")
-    return {ranked[len(ranked) // 2]: "median error", ranked[-1]: "largest error", ranked[0]: "smallest error"}
-
-
-def shot_caption(shot: int, origin: str, rank: str) -> str:
-    return ", ".join(filter(None, [f"Shot {shot}", origin, rank]))
+    figure.update_annotations(font_size=13)
+    return figure.update_layout(template=_PAPER, height=height, margin=MARGIN)

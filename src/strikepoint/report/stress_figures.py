@@ -8,7 +8,7 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from strikepoint.report.pictures import GUIDE, Picture, colour, label, styled
+from strikepoint.report.pictures import GUIDE, MEASURED, Picture, colour, label, styled
 from strikepoint.report.stress_tables import IMPUTER_LABELS, MOST_RANKED, Result, by_model, cell_name, is_alarm
 from strikepoint.report.tables import number
 
@@ -21,6 +21,8 @@ _SEVERITIES = {
     "proximate": "Share of the window",
 }
 _COLUMNS = 3
+# One hue, and light enough throughout for dark numbers.
+_PALE_TO_DEEP = ["#FFF8F0", "#FDC98F", "#E8772E"]
 _TICKS = [step * 10.0**power for power in range(-6, 4) for step in (1, 2, 3, 5)]
 _TICK_LABELS = [f"{tick:g}" for tick in _TICKS]
 
@@ -44,13 +46,12 @@ def _curves(scores: list[Result], alarm: bool) -> list[tuple[list[Any], list[Any
     ]
 
 
-def _error_range(results: dict[str, Result]) -> list[float] | None:
-    """One scale for all models, as logarithms."""
-    scores = [
-        of for one in results.values() for cell in one["cells"] for of in (one["clean"], *cell["imputers"].values())
-    ]
+def _error_range(results: dict[str, Result], keys: tuple[str, ...], margin: float) -> list[float] | None:
+    """One scale for all models and for the faults under `keys`, as logarithms."""
+    cells = [(one, cell) for one in results.values() for key in keys for cell in one[key]]
+    scores = [of for one, cell in cells for of in (one["clean"], *cell["imputers"].values())]
     errors = [of["nrmse"] for of in scores if of["nrmse"]]
-    return [math.log10(min(errors)) - 0.15, math.log10(max(errors)) + 0.15] if errors else None
+    return [math.log10(min(errors)) - margin, math.log10(max(errors)) + margin] if errors else None
 
 
 def _degradation(result: Result, error_range: list[float] | None) -> go.Figure | None:
@@ -108,23 +109,28 @@ def _grid(results: dict[str, Result], key: str) -> go.Figure:
         rows[label(cell_name(cell))] = [results[name][key][place]["imputers"].get(imputer) for name, imputer in columns]
     entries = [[_shade_and_text(scores, alarm) for scores in row] for row in rows.values()]
     bar = {"title": {"text": "NRMSE"}, "tickvals": np.log10(_TICKS), "ticktext": _TICK_LABELS}
+    low, high = (0, 1) if alarm else _error_range(results, ("cells", "further"), margin=0) or (None, None)
     heatmap = go.Heatmap(
         z=[[shade for shade, _ in row] for row in entries],
         text=[[text for _, text in row] for row in entries],
         y=list(rows),
         x=[[label(name) for name, _ in columns], [imputer for _, imputer in columns]],
         texttemplate="%{text}",
-        textfont={"size": 11 if len(columns) <= 12 else 9},
+        textfont={"size": 11 if len(columns) <= 12 else 9, "color": MEASURED},
         xgap=1,
         ygap=1,
         hoverongaps=False,
         hovertemplate="%{y}, %{x}: %{text}<extra></extra>",
-        colorscale="Cividis",
+        colorscale=_PALE_TO_DEEP,
+        zmin=low,
+        zmax=high,
         colorbar={"thickness": 14, **({"title": {"text": "Missed<br>+ false"}, "tickformat": ".0%"} if alarm else bar)},
     )
-    figure = go.Figure(heatmap).update_yaxes(autorange="reversed", dtick=1, ticks="", showline=False)
+    figure = go.Figure(heatmap).update_yaxes(
+        autorange="reversed", dtick=1, ticks="", ticklabelstandoff=6, showline=False
+    )
     figure.update_xaxes(side="top", ticks="", showline=False, automargin=True)
-    return styled(figure, max(280, 130 + 20 * len(rows)))
+    return styled(figure, max(280, 150 + 20 * len(rows)))
 
 
 def _cost(scores: Result, result: Result) -> tuple[float | None, tuple[float, float] | None]:
@@ -148,13 +154,15 @@ def _ranking(results: dict[str, Result]) -> go.Figure:
         figure.update_xaxes(title_text="Further shots with a missed or false alarm, without the signal")
     else:
         figure.update_xaxes(title_text="Change in NRMSE without the signal", tickformat="+,.0%")
+    figure.update_xaxes(zeroline=True, zerolinecolor=GUIDE)
     figure.update_yaxes(autorange="reversed", type="category", dtick=1)
-    return styled(figure, 110 + len(signals) * (14 + 8 * len(results)))
+    return styled(figure, 140 + len(signals) * (14 + 8 * len(results)))
 
 
 def pictures(result: Result) -> Iterator[Picture]:
     results, data, bars = by_model(result), result["data"], "Bars are 95% intervals."
     note = "Columns are imputers: none (as it runs live), zero, the training mean and the last value."
+    note += " A silent fault leaves no gap for an imputer to fill."
     if is_alarm(result):
         counts, bars = result["clean"]["alarms"], "Solid lines are true alarms, and dotted ones false alarms."
         note += f" Entries are true alarms of {counts['disruptive']} and false alarms of {counts['healthy']}."
@@ -162,7 +170,7 @@ def pictures(result: Result) -> Iterator[Picture]:
         if any(cell["applies"] for cell in result[key]):
             yield Picture(f"{caption}, {data}", _grid(results, key), note)
     for name, one in results.items():
-        if figure := _degradation(one, _error_range(results)):
+        if figure := _degradation(one, _error_range(results, ("cells",), margin=0.15)):
             yield Picture(f"Degradation of {name}, {data}", figure, bars)
     if result["ranking"]:
         yield Picture(f"What losing a signal costs, {data}", _ranking(results), "Without an imputer.")

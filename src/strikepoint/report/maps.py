@@ -1,0 +1,116 @@
+"""A shot's profiles, measured and predicted: as maps against time, and one at a time with the band."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import plotly.graph_objects as go
+from numpy.typing import NDArray
+
+from strikepoint.report.packing import quantised
+from strikepoint.report.panels import Panels, band_traces
+from strikepoint.report.pictures import DIVERGING, MEASURED, PREDICTED, SEQUENTIAL, label, styled
+from strikepoint.report.scales import Places, Scale
+from strikepoint.report.thinning import heights, highest_steps, pooled, spacing, stretch_for
+from strikepoint.tasks.task import Array
+
+MOST_CHANNELS = 256
+_TITLES = ("Measured", "Predicted", "Predicted less measured")
+_MAP_HEIGHT = 125
+# Fewer than a saved map has pixels, so that no viewer drops one.
+_SAVED_COLUMNS = 750
+
+
+def colour_range(measured: Array) -> tuple[float, float]:
+    """A few extreme values would otherwise leave the rest of a map in one colour."""
+    low, high = map(float, np.nanquantile(measured, [0.002, 0.998]))
+    return low, high if high > low else low + (float(np.nanmax(measured)) - low or 1.0)
+
+
+@dataclass(frozen=True)
+class Maps:
+    time: NDArray[np.float64]
+    step: float
+    fields: Array
+    """[measured, predicted, lower or upper; time; position], in the scale's unit."""
+    scale: Scale
+    places: Places
+    marked: Sequence[int]
+    """Steps that must be kept. The cursor starts at the first."""
+
+    @classmethod
+    def of(
+        cls, time: NDArray[np.float64], rate: float, fields: Array, scale: Scale, places: Places, marked: Sequence[int]
+    ) -> Self:
+        """Where channels are too many, neighbours are merged to their highest value."""
+        firsts = np.arange(0, len(places.order), math.ceil(len(places.order) / MOST_CHANNELS))
+        positions = np.add.reduceat(places.positions, firsts) / np.diff(firsts, append=len(places.order))
+        names = [places.names[first] for first in firsts] if places.names else []
+        fields = np.stack([np.fmax.reduceat(field[:, places.order], firsts, axis=1) for field in fields])
+        marked = [*marked, int(np.nanargmax(heights(fields[0])))]
+        return cls(time, 1 / rate, fields, scale, places._replace(positions=positions, names=names), marked)
+
+    def add_panels(self, panels: Panels) -> None:
+        """Still empty: the page fills them for each zoom, and `filled` for a saved figure."""
+        for place, title in enumerate(_TITLES):
+            panels.start(title, _MAP_HEIGHT, **self.places.axis(), matches="y" if place else None)
+            scale = "coloraxis2" if title == _TITLES[-1] else "coloraxis"
+            panels.add(type="heatmap", y=self.places.positions, coloraxis=scale, hoverinfo="none")
+
+    def with_colour_bars(self, figure: go.Figure) -> go.Figure:
+        low, high = colour_range(self.fields[0])
+        top, middle, bottom = (
+            axis.domain for axis in (figure.layout.yaxis, figure.layout.yaxis2, figure.layout.yaxis3)
+        )
+
+        def bar(title: str, start: float, end: float) -> dict[str, Any]:
+            place = {"x": 1.005, "y": start, "len": end - start, "yanchor": "bottom", "ypad": 0, "thickness": 12}
+            return place | {"title": {"text": title, "side": "right", "font": {"size": 13}}, "exponentformat": "power"}
+
+        values = {"cmin": low, "cmax": high, "colorbar": bar(self.scale.title, middle[0], top[1])}
+        reach, error = (high - low) / 2, label("error", self.scale.unit)
+        errors = {"cmin": -reach, "cmax": reach, "colorbar": bar(error, *bottom)}
+        return figure.update_layout(
+            coloraxis={"colorscale": SEQUENTIAL, **values}, coloraxis2={"colorscale": DIVERGING, **errors}
+        )
+
+    def filled(self, figure: go.Figure) -> go.Figure:
+        figure, (measured, predicted) = go.Figure(figure), self.fields[:2]
+        for heatmap, profiles in zip(figure.data, (measured, predicted, predicted - measured), strict=False):
+            stretch = max(math.ceil(len(self.time) / _SAVED_COLUMNS), spacing(heights(profiles)))
+            first = self.time[0] + (stretch - 1) / 2 * self.step
+            heatmap.update(z=pooled(profiles, stretch).T, x0=first, dx=stretch * self.step)
+        return figure
+
+    @property
+    def first_time(self) -> float:
+        return float(self.time[self.marked[0]])
+
+    def profile_figure(self) -> go.Figure:
+        measured, predicted, lower, upper = self.fields[:, self.marked[0]]
+        x = {"x": self.places.positions}
+        dots = {"mode": "lines+markers", "marker": {"size": 4}, "line": {"color": MEASURED, "width": 0.6}}
+        traces = [
+            *band_traces(x | {"y": lower}, x | {"y": upper}, "90% band"),
+            x | dots | {"y": measured, "name": "measured"},
+            x | {"y": predicted, "name": "predicted", "mode": "lines", "line": {"color": PREDICTED, "width": 2}},
+        ]
+        layout = {
+            "xaxis": {"range": self.places.positions[[0, -1]], **self.places.axis()},
+            "yaxis": {"title": {"text": self.scale.title}, "hoverformat": ".3~g"},
+            "legend": {"x": 0.99, "xanchor": "right", "y": 0.99, "traceorder": "reversed", "tracegroupgap": 0},
+            "hovermode": "x",
+        }
+        return styled(go.Figure(traces, layout), 400).update_layout(legend_bgcolor="rgba(255,255,255,0.7)")
+
+    def for_page(self, most: int) -> tuple[dict[str, Any], bytes]:
+        """Whole steps, so that the cursor shows a real moment: of each stretch, the highest in either map."""
+        stretch = stretch_for(len(self.time), most)
+        peaks = [heights(field) for field in self.fields[:2]]
+        steps = np.unique(np.concatenate([self.marked, *(highest_steps(peak, stretch) for peak in peaks)]))
+        scales, codes = quantised(self.fields[:, steps])
+        clock = {"start": float(self.time[0]), "step": self.step, "length": len(self.time), "stretch": stretch}
+        kept = {"steps": steps.tolist(), "spacing": spacing(peaks[0]), "firstTime": self.first_time}
+        return scales | clock | kept, codes

@@ -1,0 +1,73 @@
+// The chooser, which keeps one shot unpacked and drawn at a time.
+
+class Shots {
+  constructor(section) {
+    this.section = section;
+    this.turn = Promise.resolve();
+    const [chooser, timeline] = [byId("shot"), byId("timeline")];
+    const shots = [...chooser.options].map((option) => option.value);
+    chooser.onchange = () => this.show(chooser.value);
+    for (const [id, count] of [["previous", -1], ["next", 1]]) {
+      byId(id).onclick = () => this.show(shots.at((chooser.selectedIndex + count) % shots.length));
+    }
+    for (const button of section.querySelectorAll("[data-shot]")) {
+      button.onclick = () => this.show(button.dataset.shot, button.dataset.time);
+    }
+    timeline.onpointermove = (event) => this.cursor?.follow(event);
+    timeline.onpointerdown = (event) => this.cursor?.pinOnRelease(event);
+    document.addEventListener("keydown", (event) => {
+      const count = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+      if (count && event.target !== chooser && !event.altKey) this.cursor?.stepBy(count);
+      if (event.key === "Escape") this.cursor?.pin(false);
+    });
+  }
+
+  /** Calls wait their turn, so that quick clicks cannot mix two shots. */
+  show(shot, time) {
+    byId("shot").value = shot;
+    this.turn = this.turn.catch(console.error).then(async () => {
+      if (shot !== byId("shot").value) return;
+      if (shot !== this.section.dataset.shown) await this.open(shot);
+      if (time !== undefined) await this.cursor?.jumpTo(Number(time));
+    });
+    return this.turn;
+  }
+
+  async open(shot) {
+    const [timeline, packed] = [byId("timeline"), byId(`shot-${shot}`).dataset];
+    const { figure, profile, maps, thinning } = await unpacked(packed.figures).json();
+    this.cursor = null;
+    byId("moment").hidden = !maps;
+    byId("thinning").textContent = thinning;
+    await draw(timeline, figure);
+    if (maps) {
+      const bytes = new Uint8Array(await unpacked(packed.profiles).arrayBuffer());
+      Object.assign(profile.layout, { height: 340, margin: { l: 50, r: 8, t: 6, b: 62 } });
+      await draw(byId("profile"), profile);
+      await this.attach(timeline, new Cursor(timeline, new Maps(maps, bytes)));
+    }
+    for (const button of this.section.querySelectorAll(".controls [data-shot]")) {
+      button.setAttribute("aria-pressed", button.dataset.shot === shot);
+    }
+    this.section.dataset.shown = shot;
+  }
+
+  async attach(timeline, cursor) {
+    const whole = [...cursor.range];
+    cursor.pin(false);
+    await cursor.fillMaps();
+    this.cursor = cursor;
+    timeline.on("plotly_relayout", (change) => {
+      // The maps hold only what is in view, so Plotly cannot find the whole shot by itself.
+      if (change["xaxis.autorange"]) Plotly.relayout(timeline, { "xaxis.range": [...whole] });
+      else cursor.fillMaps();
+    });
+    const moments = timeline.data.find((trace) => trace.meta === "moments")?.x ?? [];
+    timeline.on("plotly_click", ({ points: [{ data, x }] }) => {
+      // By time, since Plotly may report the line's point beneath a moment's circle.
+      const hit = moments.some((time) => cursor.maps.stepAt(time) === cursor.maps.stepAt(x));
+      if (hit && data.type === "scatter") cursor.jumpTo(x);
+    });
+    timeline.on("plotly_doubleclick", () => cursor.pin(false));
+  }
+}
