@@ -9,9 +9,13 @@ import strikepoint
 
 pytestmark = pytest.mark.slow
 HOSTILE = "<b>x</b></script>"
+# The mean height of what is painted in the profile's plot, in the unit of its axis.
 BAND_WIDTH = """() => {
-    const [lower, upper] = document.querySelector('.profile .plot').data;
-    return upper.y.reduce((sum, edge, place) => sum + edge - lower.y[place], 0);
+    const canvas = document.querySelector('.profile canvas');
+    const [low, high] = document.querySelector('.profile .plot').layout.yaxis.range;
+    const pixels = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data;
+    const painted = pixels.filter((opacity, place) => place % 4 === 3 && opacity > 50).length;
+    return (high - low) * painted / (canvas.width * canvas.height);
 }"""
 
 
@@ -57,7 +61,7 @@ def test_a_click_widens_the_band_and_stale_data_look_stale(browser, launch, trai
         expect(page.locator("#state")).to_have_text("Replaying")
         expect(page.locator("main")).to_have_css("opacity", "1")
         pause_at(page, expect, 0.2)
-        expect(page.locator("main")).to_have_css("opacity", "0.6")
+        expect(page.locator("main")).to_have_css("opacity", "0.7")
         expect(page.locator(".temperature .figure")).to_contain_text("°C")
         expect(page.locator(".map canvas:visible")).to_have_count(2)
         before = page.evaluate(BAND_WIDTH)
@@ -66,11 +70,11 @@ def test_a_click_widens_the_band_and_stale_data_look_stale(browser, launch, trai
         expect(page.locator(".profile .remark")).to_contain_text(re.compile("band.*input missing"))
         expect(page.locator("#state")).to_have_text("Paused")
         expect(page.locator(".sensor[data-health=killed]")).to_have_count(3)
-        assert page.evaluate(BAND_WIDTH) > 1.1 * before
+        assert (widened := page.evaluate(BAND_WIDTH)) > 1.3 * before
         page.get_by_role("button", name="probes", exact=True).click()
         expect(page.locator(".profile .remark")).to_have_text("")
         expect(page.locator("#state")).to_have_text("Paused")
-        assert page.evaluate(BAND_WIDTH) == before
+        assert page.evaluate(BAND_WIDTH) < widened / 1.1
 
         page.get_by_role("button", name="Play").click()
         expect(page.locator("main")).to_have_css("opacity", "1")

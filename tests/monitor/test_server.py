@@ -1,7 +1,7 @@
 import asyncio
 import json
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from multiprocessing import Pipe
 
 import aiohttp
@@ -85,6 +85,10 @@ def test_bad_messages_get_an_error_and_change_nothing(rig, trained):
             assert "one at a time" in (await greeted(client, "/samples"))[1]["message"]
             await socket.send_json({"time": 0.001, "values": [[1e300, *ROW[1:]]]})
             await settled(socket)
+
+            with suppress(ConnectionError):
+                await socket.send_str(" " * 5 * LARGEST_MESSAGE)
+            assert (await socket.receive()).type in (aiohttp.WSMsgType.CLOSE, aiohttp.WSMsgType.CLOSED)
 
             page, _ = await greeted(client, "/watch")
             for command, complaint in [({"do": "pause"}, "needs a replay"), ({"do": "speed", "speed": 0}, "greater")]:

@@ -54,6 +54,7 @@ class Panel:
             "horizon": forecast and forecast.horizon,
             "leads": None if (leads := self._task.lead_times) is None else leads.tolist(),
             "threshold": finite(rule.threshold) if rule else None,
+            "dwell": rule.dwell if rule else None,
             "heated": not self._no_temperature or (self._is_flux and not forecast),
             "noTemperature": self._no_temperature,
         }

@@ -8,7 +8,7 @@ import struct
 import sys
 
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
-_SLICE_NANOSECONDS = 500_000
+_SLICE_NANOSECONDS = 300_000
 
 
 def _ask_for_short_slices() -> None:

@@ -55,6 +55,7 @@ def monitor(
         raise InputError("--shot, --speed and --signals describe a replay. Give --replay SOURCE too.")
     cards, described = [Card.read(path) for path in models], open_device(device)
     sensors = Sensors([card.task for card in cards])
+    board = None
     with (
         suppress(KeyboardInterrupt),
         on_ending_signals(signal.default_int_handler),
@@ -74,8 +75,7 @@ def monitor(
         board = Board(sensors, panels)
         session = ReplaySession(board, link.send, shots, speed) if shots else LiveSession(board, link.send)
         asyncio.run(_serve(session, link, listener, host, announce))
-        return board.timing.tally
-    return Tally()
+    return board.timing.tally if board else Tally()
 
 
 def _names(models: Sequence[Path]) -> list[str]:

@@ -12,7 +12,7 @@ from strikepoint.monitor.engine import time_allowed
 from strikepoint.monitor.messages import Batch, Kill, Order
 from strikepoint.monitor.protocol import Command, Switch
 
-STALE_SECONDS = 1.0
+STALE_SECONDS, _CLEARLY_LATE = 1.0, 0.05
 
 
 class Session(ABC):
@@ -62,7 +62,7 @@ class Session(ABC):
     def _overload(self) -> str:
         """Said only once steps really are late, since a mean over few steps is easily thrown."""
         timing = self.board.timing
-        return timing.overload(self._rate * self.speed) if timing.behind > STALE_SECONDS / 5 else ""
+        return timing.overload(self._rate * self.speed) if timing.behind > _CLEARLY_LATE else ""
 
     def _state(self) -> str:
         if time.perf_counter() - self._last_batch > STALE_SECONDS:

@@ -1,40 +1,16 @@
-// A titled Plotly plot with one large figure, and the lines that go in it.
+// A titled plot with one large figure. Plotly draws the axes, and only when they change: a whole Plotly plot in
+// every frame would take a core from the models. What moves is painted on a canvas above them.
 
+import { paintCurves } from "./curves.js";
 import { extent } from "./history.js";
 import { element, plotlyText, setText } from "./text.js";
 
-export const PREDICTED = "#e69f00", MEASURED = "#e8edf3", GUIDE = "#56b4e9", LIMIT = "#ff7a45";
-const BAND = "rgba(230, 159, 0, 0.3)";
-export const MARGIN = { l: 62, r: 16, t: 8, b: 38 };
+export const MARGIN = { l: 64, r: 16, t: 8, b: 40 };
+const MS_BEFORE_SHRINKING = 1500;
 
 export function axis(title, range, more = {}) {
-  const look = { gridcolor: "#242c39", zeroline: false, exponentformat: "power", ticklabelstandoff: 3 };
+  const look = { gridcolor: "#242c39", zeroline: false, exponentformat: "SI", ticklabelstandoff: 3 };
   return { title: { text: plotlyText(title), standoff: 6 }, range, ...look, ...more };
-}
-
-export function line(name, x, y, color, style = {}) {
-  return { name, x, y, mode: "lines", line: { color, width: 1.6, simplify: false, ...style } };
-}
-
-export function band(name, x, lower, upper) {
-  const edge = { x, mode: "lines", connectgaps: true, line: { width: 0, simplify: false } };
-  return [{ ...edge, y: lower }, { ...edge, name, y: upper, fill: "tonexty", fillcolor: BAND }];
-}
-
-export function level(name, range, value, color = LIMIT) {
-  return line(name, range, [value, value], color, { dash: "dash" });
-}
-
-// Through the lowest and the highest value of each column, so that a spike of either sign shows.
-export function envelope(name, times, lows, highs, color) {
-  const x = [], y = [];
-  times.forEach((time, place) => {
-    if (Number.isNaN(highs[place])) return;
-    const falling = highs[place] < y.at(-1);
-    x.push(time, time);
-    y.push(...(falling ? [highs[place], lows[place]] : [lows[place], highs[place]]));
-  });
-  return line(name, x, y, color, { width: 1.1 });
 }
 
 export class Card {
@@ -49,6 +25,17 @@ export class Card {
     first.append(element("h2", "", title), this.figure);
     second.append(Object.assign(element("span", "", source), { title: source }), this.remark);
     this.node.append(first, second, this.area, this.key);
+    // Asking for the size in each frame would lay the page out once for every card.
+    this.size = { width: 300, height: 150 };
+    new ResizeObserver(([{ contentRect }]) => {
+      this.size = { width: Math.floor(contentRect.width), height: Math.floor(contentRect.height) };
+      if (this.view) this.show(this.view);
+    }).observe(this.area);
+  }
+
+  update(view) {
+    this.view = view;
+    this.show(view);
   }
 
   say(figure, remark = "", { warning = false, alarm = false } = {}) {
@@ -58,39 +45,60 @@ export class Card {
     this.node.classList.toggle("alarm", alarm);
   }
 
-  // A range that grows at once and shrinks slowly, since an axis that jumps cannot be read from across a room.
+  // A range that grows at once and shrinks late, since an axis that jumps cannot be read from across a room.
   steadyRange(...arrays) {
-    let [low, high] = extent(...arrays);
-    if (low > high) return [0, 1];
-    const room = 0.06 * (high - low || Math.abs(high) || 1);
-    [low, high] = [low - room, high + room];
-    const [lowBefore, highBefore] = this.range ?? [low, high];
-    const eased = (before, now) => before + 0.08 * (now - before);
-    this.range = [Math.min(low, eased(lowBefore, low)), Math.max(high, eased(highBefore, high))];
-    return [...this.range];
+    const [low, high] = extent(...arrays);
+    if (low > high) return this.range ?? [0, 1];
+    const spread = high - low || Math.abs(high) || 1;
+    const wanted = [low - 0.08 * spread, high + 0.2 * spread];
+    const [from, to] = this.range ?? wanted;
+    if (!this.range || spread > 0.4 * (to - from)) this.lastFilled = performance.now();
+    if (performance.now() - this.lastFilled > MS_BEFORE_SHRINKING) this.range = wanted;
+    else this.range = [low < from ? wanted[0] : from, high > to ? wanted[1] : to];
+    return this.range;
   }
 
-  draw(traces, axes, margin = MARGIN) {
-    const layout = {
-      width: this.area.clientWidth,
-      height: this.area.clientHeight,
+  // Tells whether they had changed.
+  drawAxes(axes, margin = MARGIN) {
+    const layout = JSON.stringify({
+      ...this.size,
+      ...axes,
       margin: { ...margin, autoexpand: false },
       paper_bgcolor: "transparent",
       plot_bgcolor: "transparent",
       font: { color: "#9aa7b8", size: 11, family: "system-ui, sans-serif" },
       showlegend: false,
-      ...axes,
-    };
-    const drawn = traces.filter(Boolean);
-    this.showKey(drawn.filter((trace) => trace.name));
-    Plotly.react(this.plot, drawn, layout, { staticPlot: true });
+    });
+    if (layout === this.drawnLayout) return false;
+    this.drawnLayout = layout;
+    const empty = (axes.yaxis2 ? ["y", "y2"] : ["y"]).map((yaxis) => ({ x: [], y: [], yaxis }));
+    Plotly.react(this.plot, empty, JSON.parse(layout), { staticPlot: true });
+    return true;
   }
 
-  showKey(traces) {
-    if (this.key.textContent === traces.map((trace) => trace.name).join("")) return;
-    this.key.replaceChildren(...traces.map(({ name, line: { color, dash }, fillcolor }) => {
+  // Lays `node` over the shares `from` to `to` of the plot's height, and gives its size.
+  cover(node, [from, to] = [0, 1], { l, r, t, b } = MARGIN) {
+    const whole = Math.max(1, this.size.height - t - b);
+    const [width, height] = [Math.max(1, this.size.width - l - r), (to - from) * whole];
+    node.style.cssText = `left: ${l}px; top: ${t + (1 - to) * whole}px; width: ${width}px; height: ${height}px`;
+    return [width, height];
+  }
+
+  draw(curves, axes) {
+    this.canvas ??= this.area.appendChild(element("canvas"));
+    if (this.drawAxes(axes)) {
+      [this.canvas.width, this.canvas.height] = this.cover(this.canvas).map((length) => length * devicePixelRatio);
+    }
+    const given = curves.filter(Boolean);
+    paintCurves(this.canvas, given, axes);
+    this.showKey(given.filter((curve) => curve.name));
+  }
+
+  showKey(curves) {
+    if (this.key.textContent === curves.map((curve) => curve.name).join("")) return;
+    this.key.replaceChildren(...curves.map(({ name, colour, dash, filled }) => {
       const [entry, sample] = [element("span", "", name), element("i")];
-      sample.style.borderTop = fillcolor ? `9px solid ${fillcolor}` : `2px ${dash ? "dashed" : "solid"} ${color}`;
+      sample.style.borderTop = `${filled ? 9 : 2}px ${dash?.length ? "dashed" : "solid"} ${colour}`;
       entry.prepend(sample);
       return entry;
     }));

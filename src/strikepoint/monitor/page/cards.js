@@ -1,10 +1,12 @@
 // Which cards a model gets, and what each shows. A card's `show` takes the newest frame, unpacked.
 
-import { Card, GUIDE, LIMIT, MEASURED, PREDICTED, axis, band, envelope, level, line } from "./card.js";
-import { extent, unpack } from "./history.js";
+import { Card, axis } from "./card.js";
+import { DOTTED, GUIDE, MEASURED, PREDICTED, band, envelope, level, line } from "./curves.js";
+import { FROM_NOW, extent, unpack } from "./history.js";
 import { MapCard } from "./map.js";
 import { duration, element, number, withUnit } from "./text.js";
 
+const DOTS = { dash: DOTTED, width: 1.5 };
 const FLAG_WORDS = {
   NO_INPUT: "no usable input",
   SENSOR_FAULT: "sensor fault",
@@ -25,17 +27,17 @@ function sayWithTrust(card, figure, { frame, state }) {
 // The newest output over `x`. While sensors are killed, the band that it would have had is drawn too.
 function curves(x, { frame, now }) {
   const along = (values) => (values.length === 1 ? x.map(() => values[0]) : values);
-  const intact = (name, edge) => frame.killed.length && edge && line(name, x, along(edge), GUIDE, { dash: "dot" });
+  const intact = (name, edge) => frame.killed.length && edge && line(name, x, along(edge), GUIDE, DOTS);
   return [
-    ...band("90% band", x, along(now.lower), along(now.upper)),
+    band("90% band", x, along(now.lower), along(now.upper)),
     intact("with all sensors", now.intactUpper),
     intact("", now.intactLower),
     line("predicted", x, along(now.value), PREDICTED, { width: 2.2 }),
   ];
 }
 
-function measuredPast({ span, series }) {
-  return series.measured && envelope("measured", span.times, series.measuredLow, series.measured, MEASURED);
+function measuredPast(times, series) {
+  return series.measured && envelope("measured", times, series.measuredLow, series.measured, MEASURED);
 }
 
 class ProfileCard extends Card {
@@ -44,7 +46,7 @@ class ProfileCard extends Card {
     const { positions, label, unit } = model.axis;
     const peak = extent(now.value)[1];
     sayWithTrust(this, `peak at ${number(positions[now.value.indexOf(peak)], unit)}`, view);
-    const measured = view.series.measured && line("measured", positions, now.measured ?? [], MEASURED, { width: 1 });
+    const measured = view.series.measured && line("measured", positions, now.measured ?? [], MEASURED);
     this.draw([...curves(positions, view), measured], {
       xaxis: axis(label, extent(positions)),
       yaxis: axis(withUnit(model.target, model.unit), this.steadyRange(now.lower, now.upper, now.measured)),
@@ -57,28 +59,28 @@ class TraceCard extends Card {
     const { model, now, span, series } = view;
     sayWithTrust(this, number(extent(now.value)[1], model.unit), view);
     const traces = [
-      ...band("90% band", span.times, series.lower, series.upper),
+      band("90% band", span.times, series.lower, series.upper),
       // A forecast is of a later time than the measurement beside it.
-      !model.horizon && measuredPast(view),
+      !model.horizon && measuredPast(span.times, series),
       envelope("predicted", span.times, series.valueLow, series.value, PREDICTED),
     ];
     const range = this.steadyRange(series.lower, series.upper, series.measured, series.measuredLow);
-    this.draw(traces, { xaxis: axis("time (s)", span.range), yaxis: axis(withUnit(model.target, model.unit), range) });
+    this.draw(traces, { xaxis: axis(span.label, span.range), yaxis: axis(withUnit(model.target, model.unit), range) });
   }
 }
 
 class ForecastCard extends Card {
   show(view) {
     const { model, frame, now, span, series } = view;
-    const ahead = (model.leads ?? [0, model.horizon]).map((lead) => frame.time + lead);
-    const from = Math.max(span.range[0], frame.time - 3 * model.horizon);
-    const recent = (values) => values?.filter((_, place) => span.times[place] >= from);
+    const ahead = model.leads ?? [0, model.horizon], from = -3 * model.horizon;
+    const times = span.times.map((time) => time + span.zero - frame.time);
+    const recent = (values) => values?.filter((_, place) => times[place] >= from);
     sayWithTrust(this, number(now.value.at(-1), model.unit), view);
-    const coming = now.measured && line("later", ahead, now.measured, MEASURED, { width: 1, dash: "dot" });
+    const coming = now.measured && line("what followed", ahead, now.measured, MEASURED, DOTS);
     const past = [series.measured, series.measuredLow].map(recent);
     const range = this.steadyRange(now.lower, now.upper, now.measured, ...past);
-    this.draw([...curves(ahead, view), measuredPast(view), coming], {
-      xaxis: axis("time (s)", [from, from + 4 * model.horizon]),
+    this.draw([...curves(ahead, view), measuredPast(times, series), coming], {
+      xaxis: axis(FROM_NOW, [from, model.horizon]),
       yaxis: axis(withUnit(model.target, model.unit), range),
     });
   }
@@ -89,15 +91,16 @@ class RiskCard extends Card {
     const since = () => `alarm since ${(frame.start + state.firstAlarm / layout.rate).toFixed(3)} s`;
     const remarks = [state.alarm && since(), gravestFlag(state)].filter(Boolean).join(", ");
     this.say(state.alarm ? "ALARM" : now.value[0].toFixed(3), remarks, { warning: true, alarm: state.alarm });
-    const ending = frame.disruption;
+    const rule = model.dwell ? `threshold, held for ${duration(model.dwell)}` : "threshold";
+    const ending = frame.disruption === null ? null : frame.disruption - span.zero;
     this.draw(
       [
-        ...band("committee", span.times, series.lower, series.upper),
+        band("committee", span.times, series.lower, series.upper),
         envelope("risk", span.times, series.valueLow, series.value, PREDICTED),
-        model.threshold !== null && level("threshold", span.range, model.threshold),
-        ending !== null && line("recorded disruption", [ending, ending], [0, 1], MEASURED, { dash: "dot" }),
+        model.threshold !== null && level(rule, span.range, model.threshold),
+        ending !== null && line("recorded disruption", [ending, ending], [0, 1], MEASURED, DOTS),
       ],
-      { xaxis: axis("time (s)", span.range), yaxis: axis("risk", [-0.02, 1.04]) },
+      { xaxis: axis(span.label, span.range), yaxis: axis("risk", [-0.02, 1.04]) },
     );
   }
 }
@@ -118,11 +121,11 @@ class TemperatureCard extends Card {
     const range = this.steadyRange(series.temperature, series.temperatureUpper, [0, limit ?? 0]);
     this.draw(
       [
-        ...band("by the upper band", span.times, series.temperature, series.temperatureUpper),
-        line("hottest point", span.times, series.temperature, PREDICTED),
+        band("by the upper band", span.times, series.temperature, series.temperatureUpper),
+        line("hottest point", span.times, series.temperature, PREDICTED, { width: 2 }),
         limit !== null && level("limit", span.range, limit),
       ],
-      { xaxis: axis("time (s)", span.range), yaxis: axis("temperature (°C)", range) },
+      { xaxis: axis(span.label, span.range), yaxis: axis("temperature (°C)", range) },
     );
   }
 }
@@ -142,21 +145,23 @@ export class TimingCard extends Card {
   }
 
   show({ frame, span, series }) {
-    const usual = `step: median ${duration(frame.step_median)}, 99% ${duration(frame.step_99)}`;
+    const usual = `median ${duration(frame.step_median)}, 99% ${duration(frame.step_99)}`;
     const share = frame.missed ? ` (${((100 * frame.missed) / frame.steps).toFixed(1)}%)` : "";
-    this.say(`${frame.missed.toLocaleString("en")} missed${share}`, `of ${frame.steps.toLocaleString("en")}; ${usual}`);
+    const [missed, steps] = [frame.missed, frame.steps].map((count) => count.toLocaleString("en"));
+    this.say(`${missed} missed`, `of ${steps}${share}; ${usual}`);
     const [cost, delay] = [series.cost, series.delay].map((seconds) => seconds?.map((value) => 1000 * value) ?? []);
     const deadline = 1000 * frame.deadline;
-    const [low, high] = extent(cost, delay, [deadline / 30, deadline * 10]).map(Math.log10);
+    const [low, high] = extent(cost, delay, [deadline / 10, deadline * 10]).map(Math.log10);
+    const decades = [Math.floor(low), Math.ceil(high) + 0.1];
     this.draw(
       [
-        line("from due to done", span.times, delay, GUIDE, { width: 1 }),
-        line("in the models", span.times, cost, PREDICTED, { width: 1 }),
-        level("deadline", span.range, deadline, LIMIT),
+        line("from due to done", span.times, delay, GUIDE),
+        line("in the models", span.times, cost, PREDICTED),
+        level("deadline", span.range, deadline),
       ],
       {
-        xaxis: axis("time (s)", span.range),
-        yaxis: axis("slowest step (ms)", [low, high + 0.1], { type: "log", dtick: 1, exponentformat: "none" }),
+        xaxis: axis(span.label, span.range),
+        yaxis: axis("slowest step (ms)", decades, { type: "log", dtick: 1, exponentformat: "none" }),
       },
     );
   }
@@ -174,7 +179,7 @@ export function cardsOf(model, layout) {
       new TraceCard("trace", `Peak${ahead}`, model.name),
     ]
     : [model.horizon ? new ForecastCard("forecast", title, source) : new TraceCard("trace", title, source)];
-  const heat = "Surface temperature";
+  const heat = "Temperature";
   if (model.noTemperature && model.heated) cards.push(new AbsentCard(heat, model.name, model.noTemperature));
   if (!model.noTemperature) cards.push(new TemperatureCard("temperature", heat, model.name));
   return cards;

@@ -1,5 +1,7 @@
 // The page's copy of the recent past. Each frame brings only the columns that it lacks.
 
+export const FROM_NOW = "time from now (s)";
+
 export function unpack(text) {
   const letters = atob(text);
   const bytes = new Uint8Array(letters.length);
@@ -15,25 +17,26 @@ export function unpackAll(named) {
 export function extent(...arrays) {
   let low = Infinity, high = -Infinity;
   for (const values of arrays) {
-    for (const value of values ?? []) {
-      if (value < low) low = value;
-      if (value > high) high = value;
+    for (let place = 0; place < (values?.length ?? 0); place++) {
+      if (values[place] < low) low = values[place];
+      if (values[place] > high) high = values[place];
     }
   }
   return [low, high];
 }
 
-// The stretch of the shot that is on the page. It fills from the left, and then scrolls.
-export function windowOf(frame, rate) {
-  const { columns } = frame;
-  const first = Math.max(0, frame.count - columns);
-  const timeOf = (column) => frame.start + (column * frame.stride) / rate;
-  const length = frame.count - first;
+// The stretch of the shot that is on the page. It fills from the left, and then scrolls under an axis that ends now.
+export function windowOf({ columns, count, start, stride, time }, rate) {
+  const first = Math.max(0, count - columns), length = count - first;
+  const [pitch, zero] = [stride / rate, first ? time : 0];
+  const timeOf = (place) => Math.min(start + (first + place + 0.5) * pitch, time) - zero;
   return {
     first,
     length,
-    times: Float64Array.from({ length }, (_, place) => Math.min(timeOf(first + place + 0.5), frame.time)),
-    range: [timeOf(first), timeOf(first + columns)],
+    zero,
+    times: Array.from({ length }, (_, place) => timeOf(place)),
+    range: first ? [-columns * pitch, 0] : [start, start + columns * pitch],
+    label: first ? FROM_NOW : "time (s)",
   };
 }
 

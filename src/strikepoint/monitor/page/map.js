@@ -1,4 +1,4 @@
-// The scrolling map. Plotly draws its axes, and a canvas its many cells.
+// The scrolling map of a profile, above that of its measurement.
 
 import { Card, MARGIN, axis } from "./card.js";
 import { extent } from "./history.js";
@@ -64,46 +64,37 @@ export class MapCard extends Card {
       tick.style.bottom = `${100 * (bent ? Math.sqrt(TICKS[place]) : TICKS[place])}%`;
     });
     this.say("", [this.model.unit, bent && "square-root colours"].filter(Boolean).join(", "));
-    const positions = (domain) => axis(this.model.axis.label, [...this.positionRange], { domain, showgrid: false });
-    this.draw(
-      domains.map((_, place) => ({ x: [], y: [], yaxis: place ? "y2" : "y" })),
-      {
-        xaxis: axis("time (s)", span.range, { anchor: domains[1] ? "y2" : "y", showgrid: false }),
-        yaxis: positions(domains[0]),
-        ...(domains[1] && { yaxis2: positions(domains[1]) }),
-      },
-      MAP_MARGIN,
-    );
-    this.maps.forEach((map, place) => {
-      map.canvas.hidden = map.label.hidden = !tables[place];
+    const positions = (domain) => axis(this.model.axis.label, this.positionRange, { domain, showgrid: false });
+    const axes = {
+      xaxis: axis(span.label, span.range, { anchor: domains[1] ? "y2" : "y", showgrid: false }),
+      yaxis: positions(domains[0]),
+      yaxis2: domains[1] && positions(domains[1]),
+    };
+    const moved = this.drawAxes(axes, MAP_MARGIN);
+    this.maps.forEach(({ canvas, label }, place) => {
+      canvas.hidden = label.hidden = !tables[place];
       if (!tables[place]) return;
-      this.position(map, domains[place]);
-      this.paint(map.canvas, tables[place], bottom, top, bent);
+      if (moved) for (const node of [canvas, label]) this.cover(node, domains[place], MAP_MARGIN);
+      this.paint(canvas, tables[place], bottom, top, bent);
     });
   }
 
-  position({ canvas, label }, [from, to]) {
-    const { l, r, t, b } = MAP_MARGIN;
-    const height = this.area.clientHeight - t - b;
-    label.style.cssText = `left: ${l}px; top: ${t + (1 - to) * height}px;`;
-    const size = `width: ${this.area.clientWidth - l - r}px; height: ${(to - from) * height}px`;
-    canvas.style.cssText = label.style.cssText + size;
-  }
-
   paint(canvas, table, bottom, top, bent) {
+    const { palette, rows, image: { width: columns } } = this;
     const width = this.model.axis.positions.length;
     const pixels = new Uint32Array(this.image.data.buffer).fill(0);
-    for (let column = 0; column < table.length / width; column++) {
-      for (let row = 0; row < ROWS; row++) {
+    rows.forEach((channels, row) => {
+      for (let column = 0; column < table.length / width; column++) {
         let value = -Infinity;
-        for (const channel of this.rows[row]) {
-          if (table[column * width + channel] > value) value = table[column * width + channel];
+        for (let place = 0; place < channels.length; place++) {
+          const each = table[column * width + channels[place]];
+          if (each > value) value = each;
         }
         if (value === -Infinity) continue;
         const share = Math.max(0, (value - bottom) / (top - bottom || 1));
-        pixels[row * canvas.width + column] = this.palette[((bent ? Math.sqrt(share) : share) * (SHADES - 1)) | 0];
+        pixels[row * columns + column] = palette[((bent ? Math.sqrt(share) : share) * (SHADES - 1)) | 0];
       }
-    }
+    });
     canvas.getContext("2d").putImageData(this.image, 0, 0);
   }
 }

@@ -22,15 +22,13 @@ class Page {
     }));
     const mapsFirst = this.panels.toSorted((first, second) => !first.model.axis - !second.model.axis);
     const cards = [...mapsFirst.flatMap((panel) => panel.cards), this.timing.card];
-    this.main = document.getElementById("cards");
-    this.main.replaceChildren(...cards.map((card) => card.node));
+    document.getElementById("cards").replaceChildren(...cards.map((card) => card.node));
   }
 
   show(frame) {
     this.header.show(frame);
     this.sensors.show(frame);
-    const { clientWidth, clientHeight } = this.main;
-    const content = JSON.stringify([frame.run, frame.taken, frame.killed, clientWidth, clientHeight]);
+    const content = JSON.stringify([frame.run, frame.taken, frame.killed]);
     if (content === this.drawn || !frame.count) return;
     this.drawn = content;
     const span = windowOf(frame, this.layout.rate);
@@ -39,10 +37,10 @@ class Page {
       const state = frame.models[place];
       history.add(frame, span, state.strips);
       const view = { ...common, model, state, series: history.series, now: unpackAll(state.now) };
-      for (const card of cards) card.show(view);
+      for (const card of cards) card.update(view);
     });
     this.timing.history.add(frame, span, frame.times);
-    this.timing.card.show({ ...common, series: this.timing.history.series });
+    this.timing.card.update({ ...common, series: this.timing.history.series });
   }
 }
 

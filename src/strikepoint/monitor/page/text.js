@@ -1,5 +1,7 @@
 // Elements and numbers as text. Names come from users' files, so nothing here is ever parsed as markup.
 
+const FOUR_DIGITS = { maximumSignificantDigits: 4 };
+
 export function element(tag, className = "", text = "") {
   return Object.assign(document.createElement(tag), { className, textContent: text });
 }
@@ -20,7 +22,7 @@ export function withUnit(name, unit) {
 export function number(value, unit = "") {
   if (!Number.isFinite(value)) return "n/a";
   const size = Math.abs(value);
-  let digits = size < 100 ? value.toPrecision(3) : Math.round(value).toLocaleString("en");
+  let digits = size < 100 ? value.toPrecision(3) : Math.round(value).toLocaleString("en", FOUR_DIGITS);
   if (size < 1e-3 || size >= 1e7) digits = size ? value.toExponential(2) : "0";
   return `${digits} ${unit}`.trim();
 }
