@@ -60,7 +60,7 @@ def new_devices(folder, seed):
     return {name: strikepoint.Dataset(folder / name) for name in ("larger", "mast")}
 
 
-def errors(dataset, source, folder, minutes):
+def errors(dataset, source, folder, steps):
     """By model, the newest step's MSE in (MW/m²)² for each draw of the new shots."""
     found = {}
     for draw in range(DRAWS):
@@ -72,7 +72,7 @@ def errors(dataset, source, folder, minutes):
         }
         split = folder / f"{dataset.path.name}-{draw}.csv"
         split.write_text("shot,part\n" + "".join(f"{shot},{part}\n" for shot, part in parts.items()))
-        options = {"split": split, "minutes": minutes, "scenarios": [], "workers": None}
+        options = {"split": split, "steps": steps, "scenarios": []}
         result = strikepoint.compare(dataset, split.with_suffix(""), models=["sentinel"], starts=[source], **options)
         for model, scores in result["scores"].items():
             found.setdefault(model, []).append(scores["rmse_in_unit"]["value"] ** 2)
@@ -83,15 +83,15 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--minutes", type=float, default=0.5)
+    parser.add_argument("--steps", type=int, default=2000)
     arguments = parser.parse_args()
     folder, source = arguments.folder, arguments.folder / "east-model"
     if not source.exists():
         shots = folder / "east"
         shots = shots if shots.exists() else strikepoint.simulate("east", 77, shots, seed=arguments.seed)
-        strikepoint.train(shots, source, minutes=2, split=(69, 8, 0))
+        strikepoint.train(shots, source, steps=12_000, split=(69, 8, 0))
     for name, dataset in new_devices(folder, arguments.seed).items():
-        found = errors(dataset, source, folder, arguments.minutes)
+        found = errors(dataset, source, folder, arguments.steps)
         for model, values in found.items():
             ratios = [value / alone for value, alone in zip(values, found["sentinel"], strict=True)]
             each = ", ".join(f"{ratio:.2f}" for ratio in ratios)

@@ -6,6 +6,12 @@ from .comparisons.compare import score as score
 from .comparisons.study import study as study
 from .conditioning.status import Health as Health
 from .conditioning.status import Status as Status
+from .divertor.analysis import analyse as analyse
+from .divertor.analysis_files import analyse_files as analyse_files
+from .divertor.device import Device as Device
+from .divertor.infrared import heat_flux_from as heat_flux_from
+from .divertor.infrared import invert as invert
+from .divertor.temperature import surface_temperature as surface_temperature
 from .errors import InputError as InputError
 from .report.page import write_report as write_report
 from .runtime.model import Model as Model

@@ -12,6 +12,7 @@ from toy import INPUTS, toy_dataset
 import strikepoint
 from strikepoint import InputError
 from strikepoint.comparisons import runs
+from strikepoint.comparisons.tables import describe
 from strikepoint.models import register, registry
 
 GRU, T1 = "gru:window=20:batch=8:memory=16", "t1:window=16:features=4:validation_windows=8"
@@ -206,3 +207,11 @@ def test_alarms_score_as_in_evaluate_fold_by_fold(pulses, tmp_path):
     for score in ("true_alarm_rate", "false_alarm_rate", "auc"):
         assert result["scores"][name][score]["value"] == pytest.approx(np.mean([fold[score] for fold in folds]))
     assert "True and false alarm rates" in (tmp_path / "c/comparison.html").read_text()
+
+
+def test_minutes_on_a_busy_machine_are_called_unfair(result):
+    result["method"] |= {"minutes": 3, "steps": None}
+    for label, runs_of in result["runs"].items():
+        for run in runs_of:
+            run["cores_used"] = 0.99 if label == GRU else 0.5
+    assert f"Not fair to {T1}, which" in describe(result)

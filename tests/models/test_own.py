@@ -75,7 +75,7 @@ def test_an_estimator_bears_gaps_in_every_label(tmp_path):
 
 @pytest.mark.parametrize("model", [Pointwise, Ridge(), BayesianRidge()])
 def test_own_models_forecast(model, pulses, tmp_path):
-    register("mine", model, window=4, learning_rate=0.02)
+    register("mine", model, window=4, **{"learning_rate": 0.02} if callable(model) else {})
     trained = strikepoint.train(pulses, tmp_path / "model", **options("forecast", "mine"))
     scores = strikepoint.evaluate(trained, pulses)["scores"]
     assert scores["mine"]["rmse_at_horizon"] < 0.4 * scores["mean"]["rmse_at_horizon"]
@@ -83,7 +83,7 @@ def test_own_models_forecast(model, pulses, tmp_path):
 
 @pytest.mark.parametrize("model", [flat, LogisticRegression(C=100)])
 def test_own_models_warn(model, pulses, tmp_path):
-    register("mine", model, window=30, learning_rate=0.02)
+    register("mine", model, window=30, **{"learning_rate": 0.02} if callable(model) else {})
     trained = strikepoint.train(pulses, tmp_path / "model", **options("disruption", "mine"))
     assert strikepoint.evaluate(trained, pulses)["scores"]["mine"]["auc"] > 0.8
 

@@ -52,7 +52,8 @@ def test_a_prediction_is_whole_and_labelled(model):
 def test_the_task_is_learnt(reading_model, toy):
     scores = strikepoint.evaluate(reading_model, toy)["scores"]
     ours, floor = (scores[name]["newest_step"]["mse"] for name in (reading_model.card.design.name, "mean"))
-    assert ours <= 0.8 * floor
+    # The toy has no strike-point signal, without which the formula's profile cannot move.
+    assert ours <= (1 if reading_model.card.design.name == "eich" else 0.8) * floor
 
 
 def test_the_targets_are_told_apart(model):

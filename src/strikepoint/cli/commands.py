@@ -7,12 +7,14 @@ from typer import Option, Typer
 
 import strikepoint
 from strikepoint.atomic import require_unused
-from strikepoint.cli import comparing, printing
+from strikepoint.cli import analysing, comparing, inverting, monitoring, printing
 from strikepoint.cli.options import (
     AsJson,
     Average,
     Changes,
     DatasetPath,
+    DeviceFile,
+    Figures,
     FalseAlarmRate,
     Horizon,
     Inputs,
@@ -169,6 +171,8 @@ def evaluate(
     dataset: DatasetPath,
     as_json: AsJson = False,
     report: Report = None,
+    figures: Figures = None,
+    device: DeviceFile = None,
     refresh: Refresh = None,
     like: Annotated[
         Path | None, Option(metavar="MODEL", help="Score on this window model's windows and steps.")
@@ -183,11 +187,15 @@ def evaluate(
     ] = None,
 ) -> None:
     """Score a model, beside its floors, on the shots that it was not trained or validated on."""
-    if report:
-        require_unused(report)
+    _require_unused(report, figures)
     loaded = strikepoint.load(model, refresh=refresh)
     _present(
-        strikepoint.evaluate(loaded, dataset, like=like, high_current=high_current), loaded, dataset, as_json, report
+        strikepoint.evaluate(loaded, dataset, like=like, high_current=high_current, device=device),
+        loaded,
+        dataset,
+        as_json,
+        report,
+        figures,
     )
 
 
@@ -197,6 +205,7 @@ def stress(
     dataset: DatasetPath,
     as_json: AsJson = False,
     report: Report = None,
+    figures: Figures = None,
     beside: Annotated[
         list[Path] | None, Option(metavar="MODEL", help="Another model, to meet the same faults. May be repeated.")
     ] = None,
@@ -215,8 +224,7 @@ def stress(
     scheduler: Scheduler = None,
 ) -> None:
     """Measure a model's errors and alarms as its sensors fail, with each imputer, and rank its signals."""
-    if report:
-        require_unused(report)
+    _require_unused(report, figures)
     loaded = strikepoint.load(model)
     result = strikepoint.stress(
         loaded,
@@ -229,20 +237,38 @@ def stress(
         workers=workers,
         scheduler=scheduler,
     )
-    _present(result, loaded, dataset, as_json, report)
+    _present(result, loaded, dataset, as_json, report, figures)
+
+
+def _require_unused(*paths: Path | None) -> None:
+    for path in filter(None, paths):
+        require_unused(path)
 
 
 def _present(
-    result: dict[str, Any], model: "strikepoint.Model", dataset: Path, as_json: bool, report: Path | None
+    result: dict[str, Any],
+    model: "strikepoint.Model",
+    dataset: Path,
+    as_json: bool,
+    report: Path | None,
+    figures: Path | None,
 ) -> None:
-    if report:
-        strikepoint.write_report(model, dataset, result, report)
+    if report or figures:
+        strikepoint.write_report(model, dataset, result, report, figures=figures)
     (printing.as_json if as_json else printing.scores)(result)
-    if report and not as_json:
-        print(f"Wrote the report to {report}")
+    for what, path in {"report": report, "figures": figures}.items():
+        if path and not as_json:
+            print(f"Wrote the {what} to {path}")
 
 
-for command in (comparing.compare, comparing.study, comparing.score):
+for command in (
+    comparing.compare,
+    comparing.study,
+    comparing.score,
+    analysing.analyse,
+    inverting.invert,
+    monitoring.monitor,
+):
     app.command()(command)
 
 

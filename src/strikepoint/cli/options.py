@@ -19,6 +19,10 @@ SignalsFile = Annotated[Path | None, Option(metavar="YAML", help="New names, uni
 Seed = Annotated[int, Option(help="Sets all randomness.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON alone.")]
 Report = Annotated[Path | None, Option(metavar="HTML", help="Also write an offline report.")]
+Figures = Annotated[Path | None, Option(metavar="FOLDER", help="Also save the main pictures as PNG and PDF.")]
+DeviceFile = Annotated[
+    str | None, Option(metavar="YAML", help="The target's geometry and tile; or east or mast for the simulated ones.")
+]
 Refresh = Annotated[int | None, Option(help="Steps between a window model's passes, if not as trained.")]
 Workers = Annotated[
     int | None, Option(help="Processes on this machine.", show_default="one a core for a large job, if Dask is there")

@@ -94,4 +94,5 @@ def _run(run: Run, folder: Path) -> dict[str, Any]:
         "seed": run.seed,
         "steps": record.steps,
         "seconds": record.seconds,
+        "cores_used": record.cores_used,
     }

@@ -40,12 +40,10 @@ class ModelAnswers:
         return self.pipeline.sensors.whole_shot(torch.from_numpy(self.readings).to(self.pipeline.device))
 
     def views(self, steps: Steps) -> tuple[Array, Array]:
-        scaling = self.model.card.scaling
-        whole, newest = both_views(self.pipeline.network, self._inputs, steps)
-        return (
-            whole * scaling.target_deviation + scaling.target_mean,
-            newest * scaling.target_deviation + scaling.target_mean,
+        whole, newest = map(
+            self.model.card.scaling.target_in_unit, both_views(self.pipeline.network, self._inputs, steps)
         )
+        return whole, newest
 
     def at(self, steps: Steps) -> Array:
         levels = self.pipeline.network.newest_at(self._inputs, torch.from_numpy(steps))

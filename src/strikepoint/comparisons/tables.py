@@ -14,6 +14,7 @@ Result = dict[str, Any]
 
 _PROFILE = ("mse", "mae", "ssim", "lsd", "lsd_hf")
 _ALARM = ("true_alarm_rate", "false_alarm_rate", "auc", "mean_warning")
+_FAIR_SHARE = 0.8
 _MOST_FAULT_COLUMNS = _FEW_SHOTS = 5
 
 
@@ -33,6 +34,10 @@ def _has_alarms(result: Result) -> bool:
     return any("auc" in scores for scores in result["scores"].values())
 
 
+def _starved(run: Result) -> bool:
+    return bool(run["steps"] and run["cores_used"] < _FAIR_SHARE)
+
+
 def _remarks(result: Result) -> Iterator[str]:
     method, split, seeds = result["method"], result["method"]["splits"][0], len(result["method"]["seeds"])
     if trained := any(run["steps"] for runs in result["runs"].values() for run in runs):
@@ -41,6 +46,12 @@ def _remarks(result: Result) -> Iterator[str]:
             f"Each model had {budget} at the {method['preset']} preset, "
             f"{counted(len(split['train']), 'training shot')} and {len(split['validation'])} for validation, "
             f"with {counted(seeds, 'seed')}."
+        )
+    starved = [label for label, runs in result["runs"].items() if any(map(_starved, runs))]
+    if starved and method["minutes"]:
+        yield (
+            f"Not fair to {', '.join(starved)}, which had under {_FAIR_SHARE:.0%} of a core: "
+            "delete their folders and run this again on an idle machine, or give --steps."
         )
     errors = {label: scores[main_score(result)]["value"] for label, scores in result["scores"].items()}
     for label in method["from_files"]:

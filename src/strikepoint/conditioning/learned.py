@@ -52,6 +52,9 @@ class Scaling(Settings):
     def standardise_target(self, values: Array) -> Array:
         return (values - self.target_mean) / self.target_deviation
 
+    def target_in_unit(self, values: Array) -> Array:
+        return values * self.target_deviation + self.target_mean
+
 
 class BandWidths(Settings):
     """The band's reach, in units of the network's spread, at rising standardised levels of the prediction."""

@@ -96,7 +96,7 @@ def build(
     """
     from strikepoint.models.ports import Ports
 
-    if name in ("persistence", "xgboost"):
+    if name in ("persistence", "xgboost", "eich"):
         raise InputError(f"{name} has no bare network. Make one with `train`.")
     task = "forecast" if name in NAMES and name not in names_for("reconstruct") else "reconstruct"
     # A bare network has no loss, so its window need not hold the spectral frames.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from strikepoint.conditioning.learned import Scaling
-from strikepoint.shots.signals import Signal
+from strikepoint.shots.signals import Axis, Signal
 from strikepoint.tasks.disruption import Disruption, Lookahead
 from strikepoint.tasks.forecast import Forecast
 from strikepoint.tasks.task import Task
@@ -31,6 +31,10 @@ class Ports:
     knots: tuple[int, ...] = ()
     reach: int = 1
     """The steps that a forecast or the longest warning looks ahead."""
+    deviations: tuple[float, ...] = ()
+    """Each channel's, in its own unit."""
+    axis: Axis | None = None
+    """Of a reconstructed profile."""
 
     @classmethod
     def bare(cls, inputs: int, targets: int, window: int) -> "Ports":
@@ -42,7 +46,7 @@ class Ports:
         moments = scaling.moments
         shared = len(moments), task.label_width, window, task.fed, tuple(-mean / spread for mean, spread in moments)
         if not isinstance(task, Lookahead):
-            return cls(*shared)
+            return cls(*shared, deviations=tuple(spread for _, spread in moments), axis=task.target.axis)
         own = None
         if signal := task.current if isinstance(task, Disruption) else task.target:
             columns = task.columns_of(signal)

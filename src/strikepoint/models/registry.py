@@ -35,6 +35,7 @@ _ARCHITECTURES = {
     "transformer": dict.fromkeys(_FORESIGHT, "transformer:TRANSFORMER"),
     "cnn": dict.fromkeys(_FORESIGHT, "cnn:CNN"),
     "persistence": {"forecast": "persistence:FORECAST", "disruption": "persistence:DISRUPTION"},
+    "eich": {"reconstruct": "eich:EICH"},
     "ridge": dict.fromkeys(("reconstruct", "forecast"), "linear:LINEAR"),
     "mean": dict.fromkeys(("reconstruct", "forecast"), "linear:LINEAR"),
 }

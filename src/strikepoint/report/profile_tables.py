@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from strikepoint.report import divertor_tables
 from strikepoint.report.tables import Table, counted, number, pretty_unit, with_unit
 
 SCORE_HEADINGS = {"mse": "MSE", "mae": "MAE", "ssim": "SSIM", "lsd": "LSD", "lsd_hf": "LSD-HF"}
@@ -18,6 +19,7 @@ def describe(evaluation: dict[str, Any]) -> str:
         f"{counted(len(evaluation['shots']), 'unseen shot')}. The data are {evaluation['data']}. "
         f"Its 90% band holds {band['coverage']:.1%} of the measured values{where_high}. "
         "Scores without a unit are on the standardised target."
+        + (divertor_tables.describe(evaluation["physics"]) if "physics" in evaluation else "")
     )
 
 
@@ -50,4 +52,5 @@ def tables(evaluation: dict[str, Any]) -> list[Table]:
         for shot, scores in evaluation["per_shot"].items()
     ]
     headings = ["Shot", *list(columns.values())[:-1], *(f"{floor} MSE" for floor in floors)]
-    return [*by_view, Table(f"Newest step of {model}, by shot", headings, by_shot)]
+    physical = divertor_tables.tables(evaluation["physics"]) if "physics" in evaluation else ()
+    return [by_view[0], *physical, by_view[1], Table(f"Newest step of {model}, by shot", headings, by_shot)]

@@ -22,6 +22,8 @@ class TrainingRecord(Settings):
     seed: int
     steps: int
     seconds: float
+    cores_used: float = 1.0
+    """Under one, it had to wait for a processor or a disk."""
     validation_mse: float
     """Standardised, of the weights that were kept. For a disruption, of the risk out of fold."""
     history: tuple[tuple[int, float], ...]

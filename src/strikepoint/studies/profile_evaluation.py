@@ -14,11 +14,14 @@ from strikepoint.runtime.prediction import report_inputs
 from strikepoint.runtime.predictor import run_shot
 from strikepoint.shots.dataset import Dataset
 from strikepoint.studies.coverage import HIGH_ABOVE, Coverage
+from strikepoint.studies.divertor_scores import DivertorScores
 from strikepoint.studies.scoring import DATA_RANGE, Protocol, ShotTallies, Tally, both_views, score_shot
 from strikepoint.studies.unseen import heading, read_labelled, require_scored
 
 
-def evaluate_reconstruction(model: Model, dataset: Dataset, shots: list[int], like: Model) -> dict[str, Any]:
+def evaluate_reconstruction(
+    model: Model, dataset: Dataset, shots: list[int], like: Model, divertor: DivertorScores | None
+) -> dict[str, Any]:
     card = model.card
     pipeline, device = model.pipeline, model.pipeline.device
     floors = model.floors
@@ -36,9 +39,16 @@ def evaluate_reconstruction(model: Model, dataset: Dataset, shots: list[int], li
         inputs = pipeline.sensors.whole_shot(torch.from_numpy(readings).to(device))
         live = card.scaling.standardise_target(output.value)
         steps = protocol.newest_steps(labels)
-        views = {name: both_views(floor, inputs, steps) for name, floor in floors.items()}
-        for name, view in {card.design.name: both_views(pipeline.network, inputs, steps, live), **views}.items():
+        views = {card.design.name: both_views(pipeline.network, inputs, steps, live)}
+        views |= {name: both_views(floor, inputs, steps) for name, floor in floors.items()}
+        for name, view in views.items():
             tallies[name][number] = score_shot(*view, labels, protocol)
+        if divertor:
+            in_unit = card.scaling.target_in_unit
+            outputs = {name: (in_unit(whole), in_unit(newest)) for name, (whole, newest) in views.items()}
+            # A tile's temperature follows what the model gave live, which a window model's whole windows are not.
+            outputs[card.design.name] = output.value, outputs[card.design.name][1]
+            divertor.add(number, shot["time"].to_numpy(), measured, output.upper, steps, outputs)
     scored = list(tallies[card.design.name])
     require_scored(model, dataset, shots, scored)
 
@@ -63,6 +73,7 @@ def evaluate_reconstruction(model: Model, dataset: Dataset, shots: list[int], li
         "scores": table(scored),
         "band": coverage.summary(),
         "per_shot": {str(number): table([number]) for number in scored},
+        **({"physics": divertor.summary()} if divertor else {}),
     }
 
 

@@ -29,6 +29,7 @@ class Budget:
     reserve: float = 0.0
     """Seconds kept back for the work after the last step."""
     _started: float = field(default_factory=time.monotonic)
+    _first_clocks: tuple[float, float] = field(default_factory=lambda: (time.process_time(), time.monotonic()))
     schedule_start: float = 0.0
     most_steps: int | None = None
     """Where more would only overfit, a training by the clock ends early."""
@@ -36,6 +37,11 @@ class Budget:
     @property
     def spent(self) -> float:
         return time.monotonic() - self._started
+
+    @property
+    def cores_used(self) -> float:
+        """On average, since this process took the training up."""
+        return (time.process_time() - self._first_clocks[0]) / (time.monotonic() - self._first_clocks[1])
 
     def start_schedule(self) -> None:
         self.schedule_start = self.spent

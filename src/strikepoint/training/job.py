@@ -90,6 +90,7 @@ class Job:
             seed=self.seed,
             steps=taught.steps,
             seconds=self.budget.spent,
+            cores_used=self.budget.cores_used,
             validation_mse=taught.validation_mse,
             history=tuple(taught.history),
             ridge_penalty=taught.ridge_penalty,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from strikepoint.models.estimator import Estimator
@@ -18,7 +19,7 @@ _ENOUGH_COMPLETE = 0.25
 
 
 def rows_at(
-    statistics: Callable[[Tensor], Array], shots: ShotStore, ends: list[tuple[int, int]], window: int
+    statistics: Callable[[Tensor], NDArray[Any]], shots: ShotStore, ends: list[tuple[int, int]], window: int
 ) -> tuple[Array, Array]:
     """The statistics of the windows that end at each (shot, step), and the labels there."""
     features, labels, at_once = [], [], max(1, _VALUES_AT_ONCE // (window * shots.inputs))
@@ -29,7 +30,9 @@ def rows_at(
     return np.concatenate(features), np.concatenate(labels)
 
 
-def even_rows(statistics: Callable[[Tensor], Array], shots: ShotStore, most: int, window: int) -> tuple[Array, Array]:
+def even_rows(
+    statistics: Callable[[Tensor], NDArray[Any]], shots: ShotStore, most: int, window: int
+) -> tuple[Array, Array]:
     count = max(1, min(most, shots.label_count))
     return rows_at(statistics, shots, shots.labelled_steps(np.arange(count) / count), window)
 

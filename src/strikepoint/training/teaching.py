@@ -13,6 +13,7 @@ from strikepoint.errors import InputError, notices
 from strikepoint.models.causal import CautiousNetwork
 from strikepoint.models.committee import Committee
 from strikepoint.models.design import Design
+from strikepoint.models.eich import Eich
 from strikepoint.models.estimator import Estimator
 from strikepoint.models.sentinel import Sentinel
 from strikepoint.models.sentinel_forecast import Forecaster
@@ -23,6 +24,7 @@ from strikepoint.models.windowed import as_causal
 from strikepoint.tasks.disruption import Disruption
 from strikepoint.tasks.forecast import Forecast
 from strikepoint.training.budget import Budget
+from strikepoint.training.eich_constants import fit_constants
 from strikepoint.training.floors import Floors, fit_floors
 from strikepoint.training.folds import Folds
 from strikepoint.training.forecast_lesson import ForecastLesson
@@ -109,6 +111,8 @@ class Teaching:
             from strikepoint.training.boosting import grow_forecast
 
             self.steps = grow_forecast(network, data, recipe, self.budget, self.seed)  # type: ignore[arg-type]
+        elif isinstance(network, Eich):
+            fit_constants(network, data.training)
         elif isinstance(network, Estimator):
             fit_regressor(network, data.training, recipe.window, self.seed)
         elif isinstance(network, Forecaster):

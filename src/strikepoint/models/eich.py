@@ -1,0 +1,104 @@
+"""`eich`: what a physicist would use without a network. The Eich profile, with widths from the scalings in the current.
+
+The load is the heating less the radiation, and the strike point follows a signal of that name.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from strikepoint.divertor.device import Device
+from strikepoint.divertor.profile import factor_to, positions_of
+from strikepoint.errors import InputError
+from strikepoint.models.architecture import Architecture
+from strikepoint.models.linear import LatestReader
+from strikepoint.models.ports import Ports
+from strikepoint.physics import widths
+from strikepoint.physics.arrays import Array
+from strikepoint.physics.profile import eich_profile
+from strikepoint.settings import Settings
+from strikepoint.shots.current import plasma_current
+from strikepoint.shots.signals import Signal
+
+FEWEST_POSITIONS = 8
+_RADIATED, _NOT_ABSORBED = re.compile(r"rad|bolo", re.I), re.compile(r"reflect|request|ref\b|demand", re.I)
+# Of the usual current. The scalings diverge without one.
+_LEAST_CURRENT = 0.2
+
+
+class Constants(NamedTuple):
+    """Lengths are shares of the target's length, and loads are in the standardised target."""
+
+    per_heating: float
+    per_radiation: float
+    per_current: float
+    log_decay: float
+    log_spreading: float
+    position: float
+    per_strike: float
+    background: float
+    direction: float
+    """1 if the scrape-off layer lies towards higher positions, and else -1."""
+
+
+def _roles(signals: tuple[Signal, ...]) -> dict[str, list[Signal]]:
+    scalars = [signal for signal in signals if signal.width == 1]
+    powers = [signal for signal in scalars if factor_to(signal.unit, "MW") and not _NOT_ABSORBED.search(signal.name)]
+    radiated = [signal for signal in powers if _RADIATED.search(signal.name)]
+    heating = [signal for signal in powers if signal not in radiated]
+    strikes = [signal for signal in scalars if "strike" in signal.name.lower()]
+    return {
+        "heating": [signal for signal in heating if signal.role == "actuator"] or heating,
+        "radiation": radiated,
+        "current": [current] if (current := plasma_current(signals)) else [],
+        "strike point": sorted(strikes, key=lambda signal: signal.role == "actuator")[:1],
+    }
+
+
+class Eich(LatestReader):
+    def __init__(self, ports: Ports, *_: object) -> None:
+        super().__init__(ports.inputs)
+        self.roles = _roles(ports.signals)
+        if not (ports.axis and ports.targets >= FEWEST_POSITIONS and self.roles["current"]):
+            raise InputError(
+                f"eich takes a profile of at least {FEWEST_POSITIONS} positions, and the plasma current as an input."
+            )
+        positions = positions_of(ports.axis, Device(pitch=1))
+        assert positions is not None
+        self.positions = (positions - positions.min()) / np.ptp(positions)
+        self.constants = nn.Buffer(torch.zeros(len(Constants._fields), dtype=torch.float64))
+        firsts = dict(zip(ports.signals, np.cumsum([0, *(one.width for one in ports.signals)]), strict=False))
+        # From standardised inputs to MW, MW, the current over its usual size, and the strike point as it is.
+        self.weights, self.zeros = np.zeros((ports.inputs, len(self.roles))), np.array(ports.zeros)
+        for place, (role, signals) in enumerate(self.roles.items()):
+            for signal in signals:
+                channel = firsts[signal]
+                in_power = ports.deviations[channel] * (factor_to(signal.unit, "MW") or 0)
+                scales = {"current": 1 / np.hypot(1, self.zeros[channel]), "strike point": 1}
+                self.weights[channel, place] = scales.get(role, in_power)
+                self.zeros[channel] *= role != "strike point"
+
+    def drivers(self, latest: Tensor) -> NDArray[np.float64]:
+        """[..., roles]."""
+        return np.asarray((latest.cpu().numpy() - self.zeros) @ self.weights)
+
+    def profile(self, drivers: Array, constants: Constants) -> Array:
+        heating, radiation, current, strike = np.moveaxis(drivers[..., None], -2, 0)
+        load = constants.per_heating * heating - constants.per_radiation * radiation
+        load = np.maximum(load + constants.per_current * np.abs(current), 0)
+        # On one machine the poloidal field goes with the current, and the rest of each scaling is a constant.
+        current = np.maximum(np.abs(current), _LEAST_CURRENT)
+        decay = np.exp(constants.log_decay) * widths.decay_length_14(current) / widths.decay_length_14(1)
+        spreading = np.exp(constants.log_spreading) * widths.spreading(current, 1, 1, 1) / widths.spreading(1, 1, 1, 1)
+        distance = constants.direction * (self.positions - constants.position - constants.per_strike * strike)
+        return np.asarray(load / decay * eich_profile(distance, decay, spreading) + constants.background)
+
+    def read(self, latest: Tensor) -> Tensor:
+        return torch.from_numpy(self.profile(self.drivers(latest), Constants(*self.constants.tolist()))).to(latest)
+
+
+EICH = Architecture(Eich, Settings, {"small": {}, "paper": {}}, fitted_by="formula")
