@@ -17,14 +17,23 @@ def test_the_manuals_commands_and_snippets_run(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pages = [
         f"docs/{name}.md"
-        for name in ("commands", "running-live", "forecasts-and-alarms", "stress-testing", "comparing")
+        for name in (
+            "commands",
+            "running-live",
+            "forecasts-and-alarms",
+            "stress-testing",
+            "comparing",
+            "physics",
+            "temperature",
+        )
     ]
     manual = "".join((ROOT / page).read_text() for page in (*pages, "README.md"))
     blocks = re.findall(r"```(console|python)\n(.*?)```", manual, re.DOTALL)
     assert len(blocks) >= 10
+    names = {}
     for language, text in blocks:
         if language == "python":
-            exec(text, {})
+            exec(text, names)
             continue
         for line in text.splitlines():
             status, _, errors = command(*shlex.split(line.removeprefix("$ strikepoint ")))

@@ -26,10 +26,14 @@ def run_demo(out: Path | None, minutes: float) -> None:
     print(f"Training for {seconds:.0f} s", flush=True)
     model = strikepoint.train(dataset, out / "model", minutes=minutes, split=SPLIT)
     printing.model_written(model, out / "model")
-    evaluation = strikepoint.evaluate(model, dataset)
+    evaluation = strikepoint.evaluate(model, dataset, device="east")
     printing.scores(evaluation)
     strikepoint.write_report(model, dataset, evaluation, out / "report.html")
     print(f"Open {out / 'report.html'} to see the predicted heat flux beside the measured one.\n")
+    printing.next_commands(
+        "Watch it live, and click sensors to kill them",
+        ["monitor", out / "model", "--replay", out / "shots", "--device", "east"],
+    )
     printing.next_commands(
         "Next, on your own shots (CSV, Parquet, netCDF or FAIR-MAST zarr)",
         ["import", "my-files/", "--out", "data/mine"],

@@ -14,13 +14,10 @@ from strikepoint.divertor.analysis import analyse
 from strikepoint.divertor.analysis_summary import summarise
 from strikepoint.divertor.device import Device, open_device
 from strikepoint.divertor.heat_load import DEFAULT_TARGET, find_target, lacks_target
-from strikepoint.divertor.own_clock import unaligned_shots
 from strikepoint.errors import InputError, concerning, listing, notices
-from strikepoint.progress import track
 from strikepoint.shots.files import write_shot
-from strikepoint.sources.discovery import find_files
 from strikepoint.sources.reading import Sources
-from strikepoint.sources.signal_file import SignalFile
+from strikepoint.sources.unaligned import unaligned_shots
 
 SUMMARY = "summary.json"
 _TABLES = {"time": "traces", "elm": "elms", "position": "profile"}
@@ -38,11 +35,10 @@ def analyse_files(
 
     A shot's files and summary are named by its number, or by its file if it has none.
     """
-    device, signal_file = open_device(device), SignalFile(signals)
-    files = find_files([sources] if isinstance(sources, str | Path) else sources, None, signal_file)
+    device = open_device(device)
     summaries: dict[str, dict[str, Any]] = {}
     with new_folder(Path(out)) as folder:
-        for path, shot in _heated_shots(files, signal_file, target):
+        for path, shot in _heated_shots(sources, signals, target):
             name = str(shot.attrs.get("shot", path.stem))
             if earlier := next((summaries[other] for other in summaries if other.lower() == name.lower()), None):
                 raise InputError(
@@ -53,24 +49,22 @@ def analyse_files(
             _write(analysis, folder, name)
             summaries[name] = {"source": str(path), **summarise(analysis)}
         (folder / SUMMARY).write_text(json.dumps(summaries, indent=1, allow_nan=False) + "\n")
-    signal_file.report_unmatched()
     return summaries
 
 
-def _heated_shots(files: list[Path], signals: SignalFile, target: str) -> Iterator[tuple[Path, xr.Dataset]]:
+def _heated_shots(sources: Sources, signals: str | Path | None, target: str) -> Iterator[tuple[Path, xr.Dataset]]:
     """Those that hold the target. In a campaign, the camera misses some."""
     lacking, found = {}, False
-    for path in track(files, "Analysing"):
-        for shot in unaligned_shots(path, signals):
-            with concerning(path):
-                name = find_target(shot, target)
-            if name is None:
-                lacking[path] = lacks_target(shot, target)
-            elif shot[name].isnull().all():
-                lacking[path] = f"'{name}' has no measured value. Check that it is the right file."
-            else:
-                found = True
-                yield path, shot
+    for path, shot in unaligned_shots(sources, signals, numbered=False):
+        with concerning(path):
+            name = find_target(shot, target)
+        if name is None:
+            lacking[path] = lacks_target(shot, target)
+        elif shot[name].isnull().all():
+            lacking[path] = f"'{name}' has no measured value. Check that it is the right file."
+        else:
+            found = True
+            yield path, shot
     if not found:
         raise InputError("{}: {}".format(*next(iter(lacking.items()))))
     if lacking:

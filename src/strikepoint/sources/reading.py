@@ -8,6 +8,7 @@ import xarray as xr
 
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.shots.alignment import align, require_possible_rate
+from strikepoint.shots.clocks import is_clock_name
 from strikepoint.shots.files import read_shot
 from strikepoint.sources.discovery import find_files, is_dataset_file
 from strikepoint.sources.events import Events
@@ -86,6 +87,15 @@ class Reading:
                     del opened[path]
             yield self._aligned(parts, number, several=len(bundle[paths[0]]) > 1)
 
+    def parts_of(self, path: Path, numbered: bool) -> Iterator[tuple[int | None, xr.Dataset]]:
+        """The shots of one file, neither joined nor aligned. Unless `numbered`, one may have no number."""
+        raw, stated = self._read(path, everything)
+        with concerning(path):
+            alone = None if stated else self._number_from_name(path) if numbered else number_in_name(path)
+            for number, selection in stated.items() or [(alone, Selection())]:
+                timed = any(map(is_clock_name, map(str, raw.variables)))
+                yield number, self._part(path, raw, selection) if timed else cut_out(raw, selection)
+
     def report(self, numbers: list[int]) -> None:
         """Once all is read."""
         self.signals.report_unmatched()
@@ -95,8 +105,8 @@ class Reading:
     def _numbers_shots(self, name: str) -> bool:
         return is_shot_name(self.signals.new_name(name))
 
-    def _open(self, path: Path, wanted: Wanted) -> tuple[xr.Dataset, dict[int, Selection]]:
-        """A file's variables under their new names, and where each of its shots lies in them."""
+    def _read(self, path: Path, wanted: Wanted) -> tuple[xr.Dataset, dict[int, Selection]]:
+        """A file's variables under their new names, and where each shot that it states lies in them."""
         if is_dataset_file(path):
             with concerning(path):
                 raw = read_shot(path) if wanted is everything else xr.Dataset()
@@ -104,7 +114,12 @@ class Reading:
         raw = read_file(path, wanted)
         with concerning(path):
             raw = self.signals.apply(raw)
-            return raw, stated_shots(raw) or {self._number_from_name(path): {}}
+            return raw, stated_shots(raw)
+
+    def _open(self, path: Path, wanted: Wanted) -> tuple[xr.Dataset, dict[int, Selection]]:
+        raw, stated = self._read(path, wanted)
+        with concerning(path):
+            return raw, stated or {self._number_from_name(path): {}}
 
     def _number_from_name(self, path: Path) -> int:
         if (number := number_in_name(path)) is not None:
