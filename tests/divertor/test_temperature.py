@@ -43,14 +43,16 @@ def test_a_layer_is_hotter_by_the_flux_over_its_coefficient(flux):
 
 def test_nothing_later_is_used_even_across_a_gap(flux):
     flux[20:40, 0] = np.nan
-    np.testing.assert_array_equal(surface_temperature(flux[:30], "east"), surface_temperature(flux, "east")[:30])
+    other = flux.copy()
+    other[30:] *= 3
+    np.testing.assert_array_equal(surface_temperature(other, "east")[:30], surface_temperature(flux, "east")[:30])
 
 
 def test_a_gap_gets_the_recent_load_and_a_dead_channel_stays_missing():
     whole = labelled(np.full((300, 4), 5.0))
     whole[199, 1] = 100
     gappy = whole.copy()
-    gappy[5:9, 0] = gappy[200:, 1] = gappy[:, 2] = gappy[:7, 3] = np.nan
+    gappy[5:9, 0] = gappy[200:-1, 1] = gappy[:, 2] = gappy[:7, 3] = np.nan
     gappy[50, 0] = np.inf
     found, expected = surface_temperature(gappy, "east"), surface_temperature(whole, "east")
     np.testing.assert_allclose(found[:, 0], expected[:, 0])

@@ -43,10 +43,10 @@ def test_live_samples_give_what_predict_gives_and_gaps_are_missing(rig, trained)
 
     async def send():
         async with served(monitor) as client:
-            for first, last in ((0, 100), (150, 300)):  # It reconnects in the gap.
+            for first, last in ((0, 100), (150, 300)):  # It reconnects in the gap, and names its shot again.
                 socket, hello = await greeted(client, "/samples")
                 assert (hello["channels"], hello["units"][0]) == (model.stream().inputs, "MA")
-                await socket.send_json({"time": 7.0002 + first / 1000, "values": rows[first:last]})
+                await socket.send_json({"shot": 9, "time": 7.0002 + first / 1000, "values": rows[first:last]})
                 await settled(socket)
                 await socket.close()
 

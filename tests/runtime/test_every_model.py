@@ -53,7 +53,7 @@ def test_the_task_is_learnt(reading_model, toy):
     scores = strikepoint.evaluate(reading_model, toy)["scores"]
     ours, floor = (scores[name]["newest_step"]["mse"] for name in (reading_model.card.design.name, "mean"))
     # The toy has no strike-point signal, without which the formula's profile cannot move.
-    assert ours <= (1 if reading_model.card.design.name == "eich" else 0.8) * floor
+    assert ours <= (0.95 if reading_model.card.design.name == "eich" else 0.8) * floor
 
 
 def test_the_targets_are_told_apart(model):

@@ -68,3 +68,16 @@ def test_evaluate_says_what_it_leaves_out_and_a_device_adds_it(command, trained,
     assert all(own[name] < floor[name] for name in ("peak", "strike_point", "width", "power", "temperature"))
     with pytest.raises(InputError, match="--device is for"):
         strikepoint.evaluate(trained("ridge", "total"), toy, device="east")
+
+
+def test_a_camera_that_starts_late_costs_nothing():
+    measured = flux(10)
+    measured[:100] = np.nan
+    scores = DivertorScores(1, POSITIONS, DEVICE, loaded_above=1)
+    scores.add(7, TIME, measured, flux(10), np.arange(100, 200), {"mine": (flux(10), flux(10)[100:])})
+    assert scores.summary()["scores"]["mine"]["temperature"] == 0
+
+
+def test_a_blank_prediction_cannot_abstain():
+    scores = scored(flux(10), flux(0))["scores"]["mine"]
+    assert min(scores["strike_point"], scores["width"]) >= 99

@@ -83,7 +83,7 @@ def _maps(plan: Plan, columns: list[_Column]) -> go.Figure:
         for row, values in enumerate([column.measured, *column.predicted.values()], start=1):
             # A byte a cell keeps dozens of maps in a small file. The lowest value stands for a gap.
             shares = ((pooled(values[steps], stretch).T[places.order] - low) / span).clip(0, 1)
-            shades = np.nan_to_num(1 + _SHADES * shares).round().astype(np.uint8)
+            shades = np.nan_to_num(1 + _SHADES * np.sqrt(shares)).round().astype(np.uint8)
             heatmap = go.Heatmap(x=column.time[steps[::stretch]], y=places.positions, z=shades, coloraxis="coloraxis")
             figure.add_trace(heatmap.update(hovertemplate="%{x:.3f} s, %{y}<extra></extra>"), row, place)
     for row, name in enumerate(names, start=1):
@@ -103,7 +103,7 @@ def _maps(plan: Plan, columns: list[_Column]) -> go.Figure:
             "cmax": 255,
             "colorbar": {
                 "title": {"text": Scale.of(target).title, "side": "right"},
-                "tickvals": 1 + _SHADES * (ticks - low) / span,
+                "tickvals": 1 + _SHADES * np.sqrt((ticks - low).clip(0) / span),
                 "ticktext": [f"{value:.4g}" for value in ticks],
                 "thickness": 14,
                 "lenmode": "pixels",
@@ -150,7 +150,7 @@ def _overview(result: dict[str, Any]) -> go.Figure:
     figure.update_yaxes(tickvals=list(range(len(names))), ticktext=names, range=[len(names) - 0.4, -0.6])
     figure.update_xaxes(title_text=label(heading(score, result["unit"])), type="linear" if score == "auc" else "log")
     if score != "auc":
-        figure.update_xaxes(tickformat="~g", minorloglabels="complete")
+        figure.update_xaxes(tickformat="~g", minorloglabels="complete", dtick="D2")
     return styled(figure, 140 + 32 * len(names))
 
 
@@ -170,5 +170,6 @@ def pictures(result: dict[str, Any], plan: Plan, marks: Mapping[str, list[list[M
         else:
             note += " A window model is shown by its whole windows, end to end."
         if axis:
-            note += " All maps share one colour scale. A column of several steps shows the one with the highest peak."
+            note += " A column of several steps shows the one with the highest peak."
+            note += " All maps share one colour scale, which follows the square root."
         yield Picture(f"Side by side, {result['data']}", (_maps if axis else _traces)(plan, columns), note)

@@ -13,18 +13,18 @@ from strikepoint.divertor.device import Device, open_device
 from strikepoint.divertor.heat_load import DEFAULT_TARGET, HeatLoad, heat_load
 from strikepoint.divertor.profile import FLUX_UNIT, POSITION_UNIT
 from strikepoint.divertor.quantities import PROFILE_PREFIX, described
-from strikepoint.divertor.temperature import surface_temperature
+from strikepoint.divertor.temperature import STEPS_OF_A_GAP, surface_temperature
 from strikepoint.errors import InputError, notices
 from strikepoint.physics.arrays import Array
 from strikepoint.physics.eich_fit import FEWEST_PIXELS, EichFit, fit_eich
 from strikepoint.physics.elms import LONGEST_STEP, Elms, find_elms
 from strikepoint.physics.footprint import footprint, target_power
 from strikepoint.physics.mean_profile import mean_profile, shifted_back, strike_shifts
+from strikepoint.shots.dataset import origin_of
 
 Values = dict[str, NDArray[Any]]
 
 _NO_POSITIONS = "the profile has no positions: give its coordinate a unit of length, or the device a pitch"
-_STEPS_OF_A_GAP = 5
 # A fit that is too poor for its widths still tells where the strike point is.
 _R_SQUARED_TO_LOCATE = 0.7
 # The thermal quench comes a little before the current's, which dates a disruption.
@@ -46,7 +46,7 @@ def analyse(
         # A variable that was taken out of its shot no longer knows where that came from.
         shot, origin = heat_flux.to_dataset(name=target), _origin(heat_flux.attrs, "not stated")
     else:
-        shot, origin = heat_flux, _origin(heat_flux.attrs, "real (imported)")
+        shot, origin = heat_flux, _origin(heat_flux.attrs, origin_of(""))
     device = open_device(device)
     load = heat_load(shot, target, device)
     analysis = _Analysis(load, device)
@@ -60,7 +60,7 @@ def analyse(
 
 
 def _origin(attributes: Mapping[Any, Any], otherwise: str) -> str:
-    origin = f"simulated ({attributes['simulated']})" if attributes.get("simulated") else otherwise
+    origin = origin_of(attributes["simulated"]) if attributes.get("simulated") else otherwise
     if "model" in attributes and "trained_on" in attributes:
         origin += f", predicted by {attributes['model']} trained on {attributes['trained_on']} shots"
     return " ".join(origin.split())
@@ -75,11 +75,6 @@ class _Analysis:
         self.left_out: dict[str, str] = {}
         self.attributes: dict[str, str] = {}
         self.radii = None if load.positions is None else device.radii(load.positions)
-        if self.radii is not None and self.radii.min() <= 0:
-            raise InputError(
-                f"the device puts part of the target at a radius of {self.radii.min():.3g} m. "
-                "Check its target_radius, which is that of position 0, and its radius_slope."
-            )
         self.lacking = _NO_POSITIONS if load.positions is None else ""
         if load.unit != FLUX_UNIT:
             stated = f"the unit '{load.unit}' is no heat flux" if load.unit else "the heat flux has no unit"
@@ -161,7 +156,7 @@ class _Analysis:
             self.left_out["energy"] = "there is only one step"
             return
         self._add([], {name: np.asarray(np.trapezoid(power, time)) for name, power in _powers(traces).items()})
-        if (gaps := np.diff(time)).max() > _STEPS_OF_A_GAP * np.median(gaps) and not self.lacking:
+        if (gaps := np.diff(time)).max() > STEPS_OF_A_GAP * np.median(gaps) and not self.lacking:
             notices.warning(
                 "The heat flux has a gap of %.3g s after %g s, which the energy bridges with a straight line.",
                 gaps.max(),

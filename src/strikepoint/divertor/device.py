@@ -82,7 +82,14 @@ class Device(Settings):
 
     def radii(self, positions: Array) -> Array | None:
         """In m, at `positions` in mm."""
-        return None if self.target_radius is None else self.target_radius + self.radius_slope * positions / 1000
+        if self.target_radius is None:
+            return None
+        if (radii := self.target_radius + self.radius_slope * positions / 1000).min() <= 0:
+            raise InputError(
+                f"the device puts part of the target at a radius of {radii.min():.3g} m. "
+                "Check its target_radius, which is that of position 0, and its radius_slope."
+            )
+        return radii
 
 
 def _lowered(entries: Any) -> Any:

@@ -22,5 +22,5 @@ def factor_to(unit: str, wanted: str) -> float | None:
 def positions_of(axis: Axis, device: Device) -> Array | None:
     """In mm. None unless the axis has lengths, or the device a pitch."""
     if axis.labels and not isinstance(axis.labels[0], str) and (factor := factor_to(axis.unit, POSITION_UNIT)):
-        return factor * np.array(axis.labels, float)
+        return np.asarray(factor * np.array(axis.labels, float))
     return None if device.pitch is None else device.pitch * np.arange(axis.size, dtype=float)

@@ -14,6 +14,7 @@ from strikepoint.physics.conduction import Cooling, Slab, temperature_under
 from strikepoint.physics.materials import MATERIALS, Material
 
 TEMPERATURE_UNIT = "degC"
+STEPS_OF_A_GAP = 5
 # In W/m^2: far beyond any disruption, and about what W/m^2 gives when it is taken for MW/m^2.
 _LARGEST_FLUX = 1e12
 
@@ -51,7 +52,7 @@ def watts_in(unit: str, name: object) -> float:
 def surface_temperature(heat_flux: xr.DataArray, device: str | Path | Device | None) -> xr.DataArray:
     """In degC at each time and place of `heat_flux`, whose samples are means over the step that ends at their time.
 
-    A gap is bridged with the recent mean flux. Before a place's first sample its temperature is missing.
+    A gap is bridged with the recent mean flux. A place has no temperature before its first sample or after its last.
     """
     tile, series = tile_of(device), Series(heat_flux, "heat_flux")
     start, flux = start_of(tile), series.values * watts_in(series.unit, series.name)
@@ -61,5 +62,11 @@ def surface_temperature(heat_flux: xr.DataArray, device: str | Path | Device | N
             f"Check that its unit is '{series.unit}'."
         )
     steps = np.diff(series.seconds)
-    temperature = temperature_under(slab_of(tile), flux, np.concatenate([steps[:1], steps]), start)
+    steps = np.concatenate([steps[:1], steps])
+    # One long step between short ones is absent frames, over which the next sample, perhaps an ELM, must not stretch.
+    beside = np.maximum(np.r_[np.inf, steps[:-1]], np.r_[steps[1:], np.inf])
+    (gaps,) = np.nonzero((steps > STEPS_OF_A_GAP * beside) & (beside > 0))
+    absent, steps[gaps] = (steps - beside)[gaps], beside[gaps]
+    flux, steps = np.insert(flux, gaps, np.nan, axis=0), np.insert(steps, gaps, absent)
+    temperature = np.delete(temperature_under(slab_of(tile), flux, steps, start), gaps + np.arange(len(gaps)), axis=0)
     return series.labelled(temperature, "surface_temperature", TEMPERATURE_UNIT)

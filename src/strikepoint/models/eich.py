@@ -26,6 +26,7 @@ from strikepoint.shots.signals import Signal
 
 FEWEST_POSITIONS = 8
 _RADIATED, _NOT_ABSORBED = re.compile(r"rad|bolo", re.I), re.compile(r"reflect|request|ref\b|demand", re.I)
+_SUMMED = re.compile(r"tot|sol|sep|loss|net", re.I)
 # Of the usual current. The scalings diverge without one.
 _LEAST_CURRENT = 0.2
 
@@ -50,12 +51,13 @@ def _roles(signals: tuple[Signal, ...]) -> dict[str, list[Signal]]:
     powers = [signal for signal in scalars if factor_to(signal.unit, "MW") and not _NOT_ABSORBED.search(signal.name)]
     radiated = [signal for signal in powers if _RADIATED.search(signal.name)]
     heating = [signal for signal in powers if signal not in radiated]
+    sources = [signal for signal in heating if not _SUMMED.search(signal.name)]
     strikes = [signal for signal in scalars if "strike" in signal.name.lower()]
     return {
-        "heating": [signal for signal in heating if signal.role == "actuator"] or heating,
+        "heating": [one for one in heating if one.role == "actuator"] or sources or heating[:1],
         "radiation": radiated,
         "current": [current] if (current := plasma_current(signals)) else [],
-        "strike point": sorted(strikes, key=lambda signal: signal.role == "actuator")[:1],
+        "strike point": sorted(strikes, key=lambda one: ("inner" in one.name.lower(), one.role == "actuator"))[:1],
     }
 
 

@@ -9,6 +9,7 @@ import xarray as xr
 
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.shots.alignment import OWN_TIMES
+from strikepoint.shots.dataset import origin_of
 from strikepoint.sources.reading import Bundle, Reading, bundles
 from strikepoint.tasks.task import Array, Task
 
@@ -44,10 +45,10 @@ def recording_of(shot: xr.Dataset, tasks: Sequence[Task]) -> Recording:
         readings, measured = [task.inputs_of(shot) for task in tasks], [_measured(task, shot) for task in tasks]
     if absent:
         notices.warning("Shot %s has inputs that are absent, and treated as missing: %s", number, listing(absent))
-    device, disruption = shot.attrs.get("simulated"), float(shot.attrs.get("disruption_time", np.nan))
+    disruption = float(shot.attrs.get("disruption_time", np.nan))
     return Recording(
         number,
-        f"simulated ({device})" if device else "real (imported)",
+        origin_of(shot.attrs.get("simulated")),
         float(shot.encoding.get(OWN_TIMES, shot["time"])[0]),
         disruption if np.isfinite(disruption) else None,
         readings,

@@ -125,11 +125,14 @@ class Slab:
 
 
 class RecentLoad:
-    """An exponential mean of the flux, which at first is the mean of what there has been."""
+    """An exponential mean of the flux, which at first is the mean of what there has been.
 
-    def __init__(self, places: int) -> None:
+    `from_rest` counts the time before as unheated instead, so that one early spike is no lasting load.
+    """
+
+    def __init__(self, places: int, from_rest: bool = False) -> None:
         self.flux = np.zeros(places)
-        self._weight = 0.0
+        self._weight = float(from_rest)
 
     def add(self, flux: Array, seconds: float) -> None:
         if share := -math.expm1(-seconds / SMOOTHING_TIME):
@@ -149,9 +152,10 @@ def _bridged(flux: Array, steps: Array) -> Array:
 
 
 def temperature_under(slab: Slab, flux: Array, steps: Array, start: float) -> Array:
-    """[time, places] at the end of each of `steps`, under its mean `flux`. NaN before a place's first sample."""
+    """[time, places] at the end of each of `steps`, under its mean `flux`. NaN outside a place's samples."""
     state, temperature = slab.uniform(np.full(flux.shape[1], start)), np.empty(flux.shape)
     for index, (row, seconds) in enumerate(zip(_bridged(flux, steps), steps.tolist(), strict=True)):
         state, temperature[index] = slab.advance(state, row, seconds)
-    temperature[np.logical_and.accumulate(np.isnan(flux))] = np.nan
+    missing = np.isnan(flux)
+    temperature[np.logical_and.accumulate(missing) | np.logical_and.accumulate(missing[::-1])[::-1]] = np.nan
     return temperature

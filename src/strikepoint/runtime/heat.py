@@ -44,17 +44,20 @@ class Thermometer:
     def reset(self) -> None:
         # The prediction and its upper edge are two tiles side by side, which share each call.
         self._state = self._slab.uniform(np.full(2 * self._places, self._start))
-        self._load = RecentLoad(self._places)
+        self._load = RecentLoad(self._places, from_rest=True)
         self._alarm = False
 
     def step(self, value: Array, upper: Array) -> Heat:
         places = self._places
         flux = np.concatenate((value, upper), dtype=np.float64)
         flux *= self._watts
+        if not math.isfinite(flux.sum()):
+            # It would stay in the state, and silence the alarm for good.
+            flux = np.where(np.isfinite(flux), flux, np.tile(self._load.flux, 2))
         self._state, both = self._slab.advance(self._state, flux, self._seconds)
+        self._load.add(flux[places:], self._seconds)
         left = math.inf
         if self._outlook and self._limit is not None:
-            self._load.add(flux[places:], self._seconds)
             reached = both[places:].max() >= self._limit
             left = 0.0 if reached else self._outlook.time_to_limit(self._state[..., places:], self._load.flux)
             self._alarm |= left <= self._lead_time

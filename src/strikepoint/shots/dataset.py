@@ -70,6 +70,11 @@ class Manifest(Settings):
     """For each signal, the shots that have no value of it."""
 
 
+def origin_of(simulated: object) -> str:
+    """From a shot's attribute of that name, for the caption of any figure."""
+    return f"simulated ({simulated})" if simulated else "real (imported)"
+
+
 class Dataset:
     """Shots by number, each read from disk only when asked for."""
 
@@ -115,7 +120,7 @@ class Dataset:
     def origin(self, shots: Iterable[int]) -> str:
         """Whether those shots are simulated or were imported, for the caption of any figure."""
         devices = sorted({self.records[shot].simulated for shot in shots})
-        return " and ".join(f"simulated ({device})" if device else "real (imported)" for device in devices)
+        return " and ".join(map(origin_of, devices))
 
     def signs(self, shot: int) -> set[str]:
         """By which a shot is known again: its contents, and its number among shots of the same origin."""

@@ -94,7 +94,7 @@ class Reading:
             alone = None if stated else self._number_from_name(path) if numbered else number_in_name(path)
             for number, selection in stated.items() or [(alone, Selection())]:
                 timed = any(map(is_clock_name, map(str, raw.variables)))
-                yield number, self._part(path, raw, selection) if timed else cut_out(raw, selection)
+                yield number, self._part(path, raw, selection) if timed or selection else raw
 
     def report(self, numbers: list[int]) -> None:
         """Once all is read."""

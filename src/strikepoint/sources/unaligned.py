@@ -11,6 +11,8 @@ from strikepoint.shots.alignment import DEFAULT_RATE
 from strikepoint.shots.clocks import clock_names
 from strikepoint.sources.reading import Reading, Sources
 
+_ABOUT_THE_SHOT = ("shot", "simulated", "disruption_time", "disruption_source")
+
 
 def unaligned_shots(sources: Sources, signals: str | Path | None, numbered: bool) -> Iterator[tuple[Path, xr.Dataset]]:
     """Each file's part of each shot, with its number in `attrs["shot"]`. Unless `numbered`, it may have none."""
@@ -35,7 +37,10 @@ def read_signal(sources: Sources, name: str, *, signals: str | Path | None = Non
         holders[number] = path
         with concerning(path):
             shot = part.set_coords(list(clock_names(part).values()))[[name]]
-        shot.attrs, shot.encoding = {"shot": number}, {"source": f"{path}, shot {number}"}
+        shot.attrs, shot.encoding = (
+            {key: value for key, value in part.attrs.items() if key in _ABOUT_THE_SHOT},
+            {"source": path if str(number) in path.stem else f"{path}, shot {number}"},
+        )
         yield shot
     if not any(holders.values()):
         raise InputError(f"no shot has a signal '{name}'. Name it with --target, from: {listing(others)}.")

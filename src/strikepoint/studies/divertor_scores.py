@@ -67,11 +67,13 @@ class DivertorScores:
         found = {"peak": np.fmax.reduce(newest, axis=1)}
         if self.positions is not None:
             fit, shape = fit_eich(newest[fitted], self.positions), footprint(newest, self.positions)
-            # A profile that no Eich curve suits cannot abstain, and answers with its peak.
+            # A profile cannot abstain. Without a fit it answers with its peak, and if flat with the whole target.
             strike = np.where(np.isfinite(fit.strike_point), fit.strike_point, shape.peak_position[fitted])
             found |= {
-                "width": shape.integral_width,
-                "strike_point": strike.clip(self.positions.min(), self.positions.max()),
+                "width": np.nan_to_num(shape.integral_width, nan=float(np.ptp(self.positions))),
+                "strike_point": np.nan_to_num(strike, nan=float(self.positions.mean())).clip(
+                    self.positions.min(), self.positions.max()
+                ),
             }
             found["good"] = fit.good.astype(float)
         if self.positions is not None and self.radii is not None:
@@ -92,13 +94,16 @@ class DivertorScores:
     ) -> None:
         """`views` has, for the model and then its floors, the live output and the newest step at `steps`."""
         measured, upper = self.factor * measured, self.factor * upper
-        unseen, dead = np.isnan(measured[steps]), np.isnan(measured).all(axis=0)
+        unseen = np.isnan(measured[steps])
         loaded = np.fmax.reduce(measured[steps], axis=1) > self.loaded_above
         fitted = evenly_spaced(np.flatnonzero(loaded), _FITS_A_SHOT)
         truth = self._series(time, measured, measured[steps], steps, fitted)
         for place, (name, (live, newest)) in enumerate(views.items()):
-            # Both are read through the pixels that the camera has.
-            live, newest = np.where(dead, np.nan, self.factor * live), np.where(unseen, np.nan, self.factor * newest)
+            # Both are read through the pixels and frames that the camera has.
+            live, newest = (
+                np.where(np.isnan(measured), np.nan, self.factor * live),
+                np.where(unseen, np.nan, self.factor * newest),
+            )
             given = self._series(time, live, newest, steps, fitted)
             errors = dict(_errors(truth, given, loaded))
             if not place:

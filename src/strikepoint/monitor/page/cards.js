@@ -112,12 +112,13 @@ function outlook({ limit, timeToLimit }) {
 }
 
 class TemperatureCard extends Card {
-  show({ state: { heat, temperatures, alarm }, span, series }) {
+  show({ state, span, series }) {
+    const { heat, temperatures, alarm } = state;
     const { limit, timeToLimit } = heat;
     const [hottest, upper] = unpack(temperatures);
     const figure = `${alarm ? "ALARM " : ""}${number(hottest, "°C")}`;
-    const remark = `up to ${number(upper, "°C")}, ${outlook(heat)}`;
-    this.say(figure, remark, { warning: alarm || timeToLimit !== null, alarm });
+    const remark = [gravestFlag(state), `up to ${number(upper, "°C")}`, outlook(heat)].filter(Boolean).join(", ");
+    this.say(figure, remark, { warning: alarm || timeToLimit !== null || Boolean(gravestFlag(state)), alarm });
     const range = this.steadyRange(series.temperature, series.temperatureUpper, [0, limit ?? 0]);
     this.draw(
       [

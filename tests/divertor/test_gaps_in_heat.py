@@ -1,0 +1,43 @@
+"""What is absent from a heat flux neither heats a tile nor silences its alarm."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import strikepoint
+from strikepoint.runtime.heat import Thermometer
+from strikepoint.shots.signals import Signal
+from strikepoint.tasks.task import Reconstruction
+
+TASK = Reconstruction(rate=1000, target=Signal(name="q", unit="MW/m^2"), inputs=())
+
+
+def labelled(values):
+    return xr.DataArray(values, {"time": np.arange(len(values)) / 1000}, attrs={"units": "MW/m^2"})
+
+
+def streamed(values):
+    thermometer = Thermometer(TASK, "mast", lead_time=0.1)
+    return [thermometer.step(np.array([value]), np.array([value])) for value in values]
+
+
+def test_absent_frames_count_as_missing_ones():
+    flux = labelled(np.r_[np.ones(200), np.full(100, np.nan), 50, np.ones(20)])
+    missing, absent = (strikepoint.surface_temperature(given, "mast") for given in (flux, flux.dropna("time")))
+    np.testing.assert_allclose(absent, missing.sel(time=absent["time"]), rtol=5e-3)
+
+
+def test_the_record_ends_with_its_last_frame():
+    temperature = strikepoint.surface_temperature(labelled(np.r_[np.full(300, 8.0), np.full(1700, np.nan)]), "mast")
+    assert int(temperature.argmax("time")) == 299
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_prediction_that_is_no_number_leaves_the_alarm_working(bad):
+    clean, spoilt = (streamed([*[20] * 200, value, *[20] * 600])[-1] for value in (20, bad))
+    assert spoilt.alarm
+    assert spoilt.temperature == pytest.approx(clean.temperature, rel=1e-3)
+
+
+def test_a_spike_in_the_first_step_is_no_lasting_load():
+    assert not streamed([100, *[1] * 100])[-1].alarm
