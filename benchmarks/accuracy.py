@@ -50,7 +50,7 @@ def under_faults(model, dataset, spare_flat=False):
                 faulted = readings.copy()
                 faulted[start:, failing] = fault(readings[start:, failing], highest[failing])
                 output = run_shot(model.pipeline, faulted)
-                output = output._make(field[start:] for field in output)
+                output = type(output)(*(field[start:] for field in output.given))
                 squares[name].append(np.mean((output.value - labels[start:]) ** 2, axis=1))
                 bands[name].add(output, labels[start:])
     errors = {name: np.concatenate(of).mean() / scaling.target_deviation**2 for name, of in squares.items()}

@@ -19,12 +19,14 @@ def test_a_file_as_people_type_it(encoding, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("radius: 2", "radius: Extra inputs"),
-        ("target_radius: 1750", "less than or equal to 20"),
+        ("radius: 2", "no key 'radius' here, but target_radius"),
+        ("target_radius: 1750", "1750 m is outside 0 to 20"),
         ("target_radius: 1,750 mm", "thousands or decimals"),
         ("target_radius: 2 kg", "cannot be converted to m"),
-        ("tile: {material: tungsten, thickness: 0.008}", "greater than or equal to 0.2"),
+        ("tile: {material: tungsten, thickness: 0.008}", "0.008 mm is outside"),
         ("tile: {material: tungsten, thickness: 8, cooling: 4e4}", "needs both"),
+        ("tile: {material: CFC, thickness: 8}", "give tungsten, graphite, or"),
+        ("tile: {material: {density: 1.8}, thickness: 8}", r"density: 1.8 kg/m\^3 is outside"),
         ("tile: [", "not YAML"),
     ],
 )
@@ -32,3 +34,9 @@ def test_a_slip_is_named(text, message, tmp_path):
     (tmp_path / "device.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         open_device(tmp_path / "device.yaml")
+
+
+@pytest.mark.parametrize("typed", ["40 kW/m2K", "40 kW/(m^2 K)", "4 W/cm²K", "4e4"])
+def test_a_coefficient_as_handbooks_write_it(typed, tmp_path):
+    (tmp_path / "device.yaml").write_text(f"tile: {{material: W, thickness: 8, surface_layer: {typed}}}", "utf-8")
+    assert open_device(tmp_path / "device.yaml").tile.surface_layer == pytest.approx(4e4)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import yaml
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, ValidationError, field_validator, model_validator
 
 from strikepoint.errors import InputError, concerning
 from strikepoint.physics.arrays import Array
@@ -18,37 +18,50 @@ _QUANTITY = re.compile(r"\s*([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?
 _LARGEST_FILE = 100_000
 
 
-def _in(unit: str) -> BeforeValidator:
+def _in(unit: str, lowest: float, highest: float) -> BeforeValidator:
     """A bare number is in `unit`, and text such as "8 mm" is converted to it."""
 
-    def converted(typed: Any) -> Any:
-        if not (isinstance(typed, str) and (match := _QUANTITY.fullmatch(typed))):
-            return typed
+    def converted(typed: Any) -> float:
+        if not (match := _QUANTITY.fullmatch(str(typed))):
+            raise ValueError(f"'{typed}' is no number")
         number, given = match.groups()
         if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", number):
             raise ValueError(f"the comma in {number} may mark thousands or decimals; write it without one")
+        # Handbooks write W/m2K and W/(m K) for W/m2/K and W/m/K.
+        spelled = re.sub(r"/\(?(c?m\^?[2²]?|k?g)[ .*·]?K\)?$", r"/\1/K", {"C": "degC"}.get(given, given))
         try:
-            value = np.array(float(number.replace(",", ".")))
-            return float(convert(value, {"C": "degC"}.get(given, given), unit))
+            value = float(convert(np.array(float(number.replace(",", "."))), spelled, unit))
         except InputError:
-            raise ValueError(f"'{given}' cannot be converted to {unit}") from None
+            raise ValueError(f"'{given}' cannot be converted to {unit or 'a plain number'}") from None
+        if not lowest <= value <= highest:
+            raise ValueError(f"{f'{value:g} {unit}'.strip()} is outside {lowest:g} to {highest:g}; state its unit")
+        return value
 
     return BeforeValidator(converted)
 
 
-Celsius = Annotated[float, _in("degC"), Field(gt=-273, lt=4000)]
-Conductance = Annotated[float, _in("W/m^2/K"), Field(ge=1, le=1e9)]
+class _Section(Settings):
+    @model_validator(mode="before")
+    @classmethod
+    def _keys_are_known(cls, entries: Any) -> Any:
+        if isinstance(entries, dict) and (unknown := [key for key in entries if key not in cls.model_fields]):
+            raise ValueError(f"there is no key '{unknown[0]}' here, but {', '.join(cls.model_fields)}")
+        return entries
 
 
-class ConstantMaterial(Settings):
-    conductivity: Annotated[float, _in("W/m/K"), Field(ge=0.1, le=5000)]
-    density: Annotated[float, _in("kg/m^3"), Field(ge=100, le=30_000)]
-    heat_capacity: Annotated[float, _in("J/kg/K"), Field(ge=10, le=10_000)]
+Celsius = Annotated[float, _in("degC", -273, 4000)]
+Conductance = Annotated[float, _in("W/m^2/K", 1, 1e9)]
 
 
-class Tile(Settings):
+class ConstantMaterial(_Section):
+    conductivity: Annotated[float, _in("W/m/K", 0.1, 5000)]
+    density: Annotated[float, _in("kg/m^3", 100, 30_000)]
+    heat_capacity: Annotated[float, _in("J/kg/K", 10, 10_000)]
+
+
+class Tile(_Section):
     material: Literal["tungsten", "graphite"] | ConstantMaterial
-    thickness: Annotated[float, _in("mm"), Field(ge=0.2, le=500)]
+    thickness: Annotated[float, _in("mm", 0.2, 500)]
     start_temperature: Celsius | None = None
     """By default the coolant's."""
     coolant_temperature: Celsius | None = None
@@ -57,6 +70,15 @@ class Tile(Settings):
     surface_layer: Conductance | None = None
     """Of a thin deposit, whose surface is hotter than the tile's by the flux over this."""
     limit: Celsius | None = None
+
+    @field_validator("material", mode="before")
+    @classmethod
+    def _material_is_known(cls, typed: Any) -> Any:
+        if isinstance(typed, dict):
+            return ConstantMaterial.model_validate(typed)
+        if isinstance(typed, str) and (typed := {"w": "tungsten"}.get(typed, typed)) not in ("tungsten", "graphite"):
+            raise ValueError("give tungsten, graphite, or its conductivity, density and heat_capacity")
+        return typed
 
     @model_validator(mode="after")
     def _cooled_or_not(self) -> Self:
@@ -69,14 +91,14 @@ class Tile(Settings):
         return self.coolant_temperature if self.start_temperature is None else self.start_temperature
 
 
-class Device(Settings):
-    target_radius: Annotated[float, _in("m"), Field(ge=0, le=20)] | None = None
+class Device(_Section):
+    target_radius: Annotated[float, _in("m", 0, 20)] | None = None
     """The major radius at position 0."""
-    radius_slope: Annotated[float, _in(""), Field(ge=-1, le=1)] = 0.0
+    radius_slope: Annotated[float, _in("", -1, 1)] = 0.0
     """Its growth with position: 0 on a vertical target, and 1 or -1 on a horizontal one."""
-    pitch: Annotated[float, _in("mm"), Field(gt=0.01, le=1000)] | None = None
+    pitch: Annotated[float, _in("mm", 0.01, 1000)] | None = None
     """Between the channels of a profile that has no positions."""
-    flux_expansion: Annotated[float, _in(""), Field(ge=0.5, le=1000)] | None = None
+    flux_expansion: Annotated[float, _in("", 0.5, 1000)] | None = None
     """From the outer midplane to along the target."""
     tile: Tile | None = None
 

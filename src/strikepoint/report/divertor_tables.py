@@ -6,17 +6,17 @@ from typing import Any
 from strikepoint.report.tables import Table, number
 
 _ERRORS = {
-    "peak": "Peak (MW/m²)",
-    "strike_point": "Strike point (mm)",
-    "width": "Integral width (mm)",
-    "power": "Power (MW)",
-    "temperature": "Hottest surface (K)",
+    "peak": "Peak error (MW/m²)",
+    "strike_point": "Strike-point error (mm)",
+    "width": "Width error (mm)",
+    "power": "Power error (MW)",
+    "temperature": "Temperature error (K)",
 }
 _HIGHEST = {
-    "measured_peak": "Highest flux: measured",
-    "predicted_peak": "predicted",
-    "measured_temperature": "Highest °C: from the measured",
-    "predicted_temperature": "from the predicted",
+    "measured_peak": "Highest measured (MW/m²)",
+    "predicted_peak": "Highest predicted (MW/m²)",
+    "measured_temperature": "Hottest by the measured (°C)",
+    "predicted_temperature": "Hottest by the predicted (°C)",
 }
 _WORST_SHOTS = 5
 
@@ -58,5 +58,5 @@ def tables(physics: dict[str, Any]) -> Iterator[Table]:
             [str(one["shot"]), f"{one['time']:.3f}", number(one["measured_peak"]), number(one["predicted_peak"])]
             for one in moments
         ]
-        headings = ["Shot", "Time (s)", "Measured peak (MW/m²)", "Predicted"]
+        headings = ["Shot", "Time (s)", "Measured peak (MW/m²)", "Predicted peak (MW/m²)"]
         yield Table(f"The moments at which {model} falls furthest short", headings, rows)

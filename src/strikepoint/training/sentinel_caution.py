@@ -31,7 +31,7 @@ def settle_trust(network: CautiousNetwork, validation: Validation, earned: float
 
 @torch.no_grad()
 def settle_unease(network: Sentinel, validation: Validation) -> None:
-    """Widen the spread for each input whose loss raises the error more than the network expects."""
+    """Widen the spread where an input's loss raises the error more than the network expects, or makes it surer."""
     shots, device = validation.shots, network.unease.device
     count = min(_TRIAL_STEPS, max(100, _MOST_TRIALS // shots.inputs))
     pieces = []
@@ -41,13 +41,13 @@ def settle_unease(network: Sentinel, validation: Validation) -> None:
         pieces.append([field[:, steps] for field in (*past, measured[None])])
     values, age, labels = (torch.cat(field, dim=1) for field in zip(*pieces, strict=True))
 
-    def reach(age: torch.Tensor) -> float:
+    def measures(age: torch.Tensor) -> tuple[float, float]:
+        """How many spreads the band must reach, and the inverse of the mean spread."""
         level, spread, _ = network.estimate(Past(values, age))
         assert spread is not None
-        return max(
-            float(np.nanquantile(((level - labels).abs() / spread.clamp(min=1e-9)).cpu().numpy(), COVERAGE)), 1e-6
-        )
+        reach = np.nanquantile(((level - labels).abs() / spread.clamp(min=1e-9)).cpu().numpy(), COVERAGE)
+        return max(float(reach), 1e-6), 1 / max(float(spread.mean()), 1e-9)
 
     channels = torch.arange(shots.inputs, device=device)
-    reaches = torch.tensor([reach(age.masked_fill(channels == lost, NEVER_SEEN)) for lost in channels])
-    network.unease[:] = (reaches / reach(age)).log().clamp(min=0)
+    without = torch.tensor([measures(age.masked_fill(channels == lost, NEVER_SEEN)) for lost in channels])
+    network.unease[:] = (without / torch.tensor(measures(age))).log().amax(dim=1).clamp(min=0)
