@@ -53,7 +53,7 @@ def test_a_unit_is_never_guessed(camera, unit, message):
 
 def test_celsius_called_kelvin_is_pointed_out(camera, caplog):
     heat_flux_from(camera[:3].assign_attrs(units="K"), "mast")
-    assert "starts at -248 degC" in caplog.text
+    assert "starts at -248 °C" in caplog.text
 
 
 def test_from_camera_files_to_a_trained_model(tmp_path, command):
@@ -65,7 +65,7 @@ def test_from_camera_files_to_a_trained_model(tmp_path, command):
         fast = shot["flux"].isel(time=(np.arange(119) + 1) // 2).assign_coords(time=np.arange(119) / 2000)
         filmed(fast).to_dataset().to_netcdf(cameras / f"ir_{number}.nc")
     status, printed, _ = command("invert", cameras, "--device", "mast", "--out", tmp_path / "labels")
-    assert (status, "4 shots" in printed) == (0, True)
+    assert (status, "4 shots" in printed, "The peaks range from" in printed) == (0, True, True)
     assert xr.load_dataset(tmp_path / "labels/4.nc").sizes["time"] == 119
     assert command("import", plasma, tmp_path / "labels", "--out", tmp_path / "data")[0] == 0
     dataset = strikepoint.Dataset(tmp_path / "data")

@@ -10,6 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from strikepoint.divertor.device import Device, open_device
+from strikepoint.divertor.doubts import analysis_doubts, voice
 from strikepoint.divertor.heat_load import DEFAULT_TARGET, HeatLoad, heat_load
 from strikepoint.divertor.profile import FLUX_UNIT, POSITION_UNIT
 from strikepoint.divertor.quantities import PROFILE_PREFIX, described
@@ -18,13 +19,14 @@ from strikepoint.errors import InputError, notices
 from strikepoint.physics.arrays import Array
 from strikepoint.physics.eich_fit import FEWEST_PIXELS, EichFit, fit_eich
 from strikepoint.physics.elms import LONGEST_STEP, Elms, find_elms
-from strikepoint.physics.footprint import footprint, target_power
+from strikepoint.physics.footprint import footprint, is_loaded, target_power
 from strikepoint.physics.mean_profile import mean_profile, shifted_back, strike_shifts
 from strikepoint.shots.dataset import origin_of
 
 Values = dict[str, NDArray[Any]]
 
 _NO_POSITIONS = "the profile has no positions: give its coordinate a unit of length, or the device a pitch"
+_NO_LOAD = "there is no load: nothing stands clear of the noise about zero"
 # A fit that is too poor for its widths still tells where the strike point is.
 _R_SQUARED_TO_LOCATE = 0.7
 # The thermal quench comes a little before the current's, which dates a disruption.
@@ -56,12 +58,18 @@ def analyse(
     else:
         analysis.add_course(load.time, heat_flux.attrs.get("disruption_time"))
     kept = {key: heat_flux.attrs[key] for key in ("shot", "simulated", "model") if key in heat_flux.attrs}
-    return analysis.dataset().assign_attrs(kept, target=load.name, data=origin)
+    result = analysis.dataset().assign_attrs(kept, target=load.name, data=origin)
+    voice(analysis_doubts(result, device, load.clock), heat_flux.encoding.get("source", load.name))
+    return result
+
+
+def is_prediction(attributes: Mapping[Any, Any]) -> bool:
+    return "model" in attributes and "trained_on" in attributes
 
 
 def _origin(attributes: Mapping[Any, Any], otherwise: str) -> str:
     origin = origin_of(attributes["simulated"]) if attributes.get("simulated") else otherwise
-    if "model" in attributes and "trained_on" in attributes:
+    if is_prediction(attributes):
         origin += f", predicted by {attributes['model']} trained on {attributes['trained_on']} shots"
     return " ".join(origin.split())
 
@@ -75,6 +83,9 @@ class _Analysis:
         self.left_out: dict[str, str] = {}
         self.attributes: dict[str, str] = {}
         self.radii = None if load.positions is None else device.radii(load.positions)
+        if self.radii is not None:
+            self._add(["position"], {"radius": self.radii})
+        self.loaded = is_loaded(load.flux)
         self.lacking = _NO_POSITIONS if load.positions is None else ""
         if load.unit != FLUX_UNIT:
             stated = f"the unit '{load.unit}' is no heat flux" if load.unit else "the heat flux has no unit"
@@ -84,7 +95,12 @@ class _Analysis:
         axes = {"time": self.load.time, "position": self.load.positions}
         coordinates = {name: (name, axis, described(name, "")) for name, axis in axes.items() if axis is not None}
         device = self.device.model_dump_json(exclude_none=True)
-        attributes = {**self.attributes, "device": device, "left_out": json.dumps(self.left_out)}
+        attributes = {
+            **self.attributes,
+            "device": device,
+            "loaded": int(self.loaded),
+            "left_out": json.dumps(self.left_out),
+        }
         return xr.Dataset(self.variables, coordinates, attributes)
 
     def add_course(self, time: Array, disruption_time: object) -> None:
@@ -98,7 +114,9 @@ class _Analysis:
         time, heating, traces = time[steps], heating[steps], {name: trace[steps] for name, trace in traces.items()}
         self._add_energies(time, traces)
         chosen, wording = heating >= min(np.quantile(heating, 0.9) / 2, heating.max()), "over the heated steps"
-        if (elms := self._elms(time, heating, disruption_time)) is not None:
+        if not self.loaded:
+            chosen, wording = np.ones_like(chosen), "over all steps"
+        elif (elms := self._elms(time, heating, disruption_time)) is not None:
             during, between = elms.during(len(time)), elms.between(time)
             self._add_elms(elms, time, traces)
             self._mark("in_elm", steps[during])
@@ -127,11 +145,15 @@ class _Analysis:
 
     def _measures(self, flux: Array, errors: Array | None) -> tuple[Values, EichFit | None]:
         """All that each profile tells on its own."""
+        peak = {"peak": np.fmax.reduce(flux, axis=1)}
+        if not self.loaded:
+            self.left_out["power, energy, positions, widths, the Eich fit and ELMs"] = _NO_LOAD
+            return peak, None
         if self.lacking:
             self.left_out["power and energy"] = self.lacking
         if (positions := self.load.positions) is None:
             self.left_out["positions, widths and the Eich fit"] = _NO_POSITIONS
-            return {"peak": np.fmax.reduce(flux, axis=1)}, None
+            return peak, None
         measures = footprint(flux, positions)._asdict()
         if self.lacking:
             del measures["line_power"]
@@ -156,7 +178,7 @@ class _Analysis:
             self.left_out["energy"] = "there is only one step"
             return
         self._add([], {name: np.asarray(np.trapezoid(power, time)) for name, power in _powers(traces).items()})
-        if (gaps := np.diff(time)).max() > STEPS_OF_A_GAP * np.median(gaps) and not self.lacking:
+        if (gaps := np.diff(time)).max() > STEPS_OF_A_GAP * np.median(gaps) and _powers(traces):
             notices.warning(
                 "The heat flux has a gap of %.3g s after %g s, which the energy bridges with a straight line.",
                 gaps.max(),

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from strikepoint.atomic import new_folder
-from strikepoint.divertor.analysis import analyse
+from strikepoint.divertor.analysis import analyse, is_prediction
 from strikepoint.divertor.analysis_summary import summarise
 from strikepoint.divertor.device import Device, open_device
 from strikepoint.divertor.heat_load import DEFAULT_TARGET, find_target, lacks_target
@@ -33,18 +33,20 @@ def analyse_files(
 ) -> dict[str, dict[str, Any]]:
     """Write the analysis of each shot into the new folder `out`, whole or not at all, and return their summaries.
 
-    A shot's files and summary are named by its number, or by its file if it has none.
+    A shot's files and summary are named by its number, or by its file if it has none. A prediction adds "-predicted".
     """
     device = open_device(device)
     summaries: dict[str, dict[str, Any]] = {}
     with new_folder(Path(out)) as folder:
         for path, shot in _heated_shots(sources, signals, target):
             name = str(shot.attrs.get("shot", path.stem))
+            shot.encoding["source"] = f"{path}, shot {name}" if name not in path.stem else path
+            name += "-predicted" * is_prediction(shot.attrs)
             if earlier := next((summaries[other] for other in summaries if other.lower() == name.lower()), None):
                 raise InputError(
                     f"{earlier['source']} and {path} would both be written as {name}. Analyse them one at a time."
                 )
-            with concerning(f"{path}, shot {name}" if name not in path.stem else path):
+            with concerning(shot.encoding["source"]):
                 analysis = analyse(shot, device, target=target).assign_attrs(source=str(path))
             _write(analysis, folder, name)
             summaries[name] = {"source": str(path), **summarise(analysis)}

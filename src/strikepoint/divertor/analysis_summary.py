@@ -8,7 +8,8 @@ import xarray as xr
 
 from strikepoint.divertor.quantities import PROFILE_PREFIX
 
-_HIGHEST = ("peak", "peak_upper", "line_power", "power", "peak_temperature", "peak_temperature_upper")
+_TEMPERATURES = ("peak_temperature", "peak_temperature_upper")
+_HIGHEST = ("peak", "peak_upper", "line_power", "power", *_TEMPERATURES)
 _OF_GOOD_FITS = ("strike_point", "decay_length", "spreading", "lambda_q")
 
 
@@ -16,6 +17,9 @@ def summarise(analysis: xr.Dataset) -> dict[str, Any]:
     """A number that is undefined is None, and a quantity that was left out has no key."""
     scalars = {str(name): _plain(values) for name, values in analysis.data_vars.items() if not values.ndim}
     summary = {key: _plain(analysis.attrs[key]) for key in ("shot", "data", "target") if key in analysis.attrs}
+    summary["loaded"] = bool(analysis.attrs["loaded"])
+    if "radius" in analysis:
+        summary["radii"] = [float(analysis["radius"].min()), float(analysis["radius"].max())]
     profile = {name.removeprefix(PROFILE_PREFIX): scalars[name] for name in scalars if name.startswith(PROFILE_PREFIX)}
     summary["profile"] = {"taken": analysis.attrs["profile"], **profile}
     if "time" in analysis.dims:
@@ -24,6 +28,12 @@ def summarise(analysis: xr.Dataset) -> dict[str, Any]:
         summary["time"] = {"start": float(time[0]), "end": float(time[-1]), "steps": len(time)}
         summary["highest"] = {name: _highest(analysis[name]) for name in _HIGHEST if name in analysis}
         summary["totals"] = {name: value for name, value in scalars.items() if not name.startswith(PROFILE_PREFIX)}
+    if (
+        "peak_temperature" in analysis
+        and (limit := json.loads(analysis.attrs["device"])["tile"].get("limit")) is not None
+    ):
+        passed = {name: _first_time(analysis[name] >= limit) for name in _TEMPERATURES if name in analysis}
+        summary["limit"] = {"value": limit, "passed_at": passed}
     if "fit_good" in analysis:
         good = analysis["fit_good"].to_numpy()
         names = [name for name in (*_OF_GOOD_FITS, "integral_width") if name in analysis and good.any()]
@@ -43,6 +53,10 @@ def _plain(number: object) -> Any:
 def _highest(trace: xr.DataArray) -> dict[str, float | None]:
     step = np.nan_to_num(trace.to_numpy(), nan=-np.inf).argmax()
     return {"value": _plain(trace[step]), "time": _plain(trace["time"][step])}
+
+
+def _first_time(happens: xr.DataArray) -> float | None:
+    return float(happens["time"][happens.to_numpy().argmax()]) if happens.any() else None
 
 
 def _spread(trace: xr.DataArray) -> dict[str, float | None]:

@@ -11,7 +11,7 @@ from strikepoint.divertor.profile import FLUX_UNIT, POSITION_UNIT, factor_to, po
 from strikepoint.errors import InputError, listing
 from strikepoint.physics.arrays import Array
 from strikepoint.shots.alignment import LARGEST_VALUE
-from strikepoint.shots.clocks import find_clocks, is_clock_name
+from strikepoint.shots.clocks import Clock, find_clocks, is_clock_name
 from strikepoint.shots.signals import Axis, held_name, unit_of
 
 DEFAULT_TARGET = "heat_flux"
@@ -28,6 +28,7 @@ class HeatLoad(NamedTuple):
     errors: Array | None
     upper: Array | None
     """The upper edge of a prediction's band."""
+    clock: Clock | None
 
 
 def find_target(shot: xr.Dataset, target: str) -> str | None:
@@ -58,11 +59,11 @@ def heat_load(shot: xr.Dataset, target: str, device: Device) -> HeatLoad:
     variable = shot.variables[name]
     if variable.dtype.kind not in "fiu" or variable.ndim not in (1, 2) or not variable.size:
         raise InputError(f"'{name}' is no profile. Give numbers along the target, for one time or for many.")
-    clock, time = _clock(shot, name)
-    axis = next(dimension for dimension in variable.dims if dimension != clock)
-    dimensions = (axis,) if time is None else (clock, axis)
+    along, clock = _clock(shot, name)
+    axis = next(dimension for dimension in variable.dims if dimension != along)
+    dimensions = (axis,) if clock is None else (along, axis)
     held = shot.variables.get(held_name(name))
-    measured = ~held.to_numpy().astype(bool) if held is not None and held.dims == (clock,) else slice(None)
+    measured = ~held.to_numpy().astype(bool) if held is not None and held.dims == (along,) else slice(None)
     factor = factor_to(unit_of(variable), FLUX_UNIT)
 
     def values_of(*names: str) -> Array | None:
@@ -82,15 +83,16 @@ def heat_load(shot: xr.Dataset, target: str, device: Device) -> HeatLoad:
         name=name,
         flux=flux,
         unit=FLUX_UNIT if factor else unit_of(variable),
-        time=None if time is None else time[measured],
+        time=None if clock is None else clock.seconds[measured],
         positions=_positions(shot, axis, device),
         errors=errors if errors is not None and (errors > 0).any() else None,
         upper=values_of(f"{name}_upper"),
+        clock=clock,
     )
 
 
-def _clock(shot: xr.Dataset, name: str) -> tuple[Hashable | None, Array | None]:
-    """The dimension of time and its seconds. Only this variable's axes matter, whatever else the file holds."""
+def _clock(shot: xr.Dataset, name: str) -> tuple[Hashable | None, Clock | None]:
+    """The dimension of time and its clock. Only this variable's axes matter, whatever else the file holds."""
     dimensions = shot.variables[name].dims
     lines = [key for key, line in shot.variables.items() if line.ndim == 1 and line.dims[0] in dimensions]
     if len(dimensions) == 1:
@@ -100,8 +102,7 @@ def _clock(shot: xr.Dataset, name: str) -> tuple[Hashable | None, Array | None]:
     clocks = find_clocks(shot[lines])
     if len(clocks) > 1:
         raise InputError(f"both axes of '{name}' are times. Give a profile along the target.")
-    ((dimension, clock),) = clocks.items()
-    return dimension, clock.seconds
+    return next(iter(clocks.items()))
 
 
 def _positions(shot: xr.Dataset, dimension: Hashable, device: Device) -> Array | None:

@@ -7,6 +7,7 @@ import xarray as xr
 
 from strikepoint.atomic import new_folder
 from strikepoint.divertor.device import Device, open_device
+from strikepoint.divertor.doubts import inversion_doubts, voice
 from strikepoint.divertor.profile import FLUX_UNIT
 from strikepoint.divertor.series import Series
 from strikepoint.divertor.temperature import TEMPERATURE_UNIT, slab_of, tile_of
@@ -36,14 +37,14 @@ def _celsius(series: Series) -> Array:
         ) from error
     possible = (values > _COLDEST) & (values < _HOTTEST)
     if not possible.any():
-        raise InputError(f"'{series.name}' has no value between {_COLDEST} and {_HOTTEST} degC. Check its unit.")
+        raise InputError(f"'{series.name}' has no value between {_COLDEST} and {_HOTTEST} °C. Check its unit.")
     if impossible := np.count_nonzero(~possible & ~np.isnan(values)):
         notices.warning(
             "%d values of '%s' are no tile's temperature, and are taken as missing.", impossible, series.name
         )
     first = possible.any(axis=1).argmax()
     if (start := np.median(values[first, possible[first]])) < _COLDEST_PLAUSIBLE_START:
-        notices.warning("'%s' starts at %.0f degC. Check that its unit is '%s'.", series.name, start, series.unit)
+        notices.warning("'%s' starts at %.0f °C. Check that its unit is '%s'.", series.name, start, series.unit)
     return np.where(possible, values, np.nan)
 
 
@@ -52,12 +53,13 @@ def heat_flux_from(temperature: xr.DataArray, device: str | Path | Device | None
 
     A pixel's first frame gives its tile's start temperature, and has no flux. Nor have missing frames.
     """
-    slab, series = slab_of(tile_of(device)), Series(temperature, "temperature")
+    tile, series = tile_of(device), Series(temperature, "temperature")
     celsius = _celsius(series)
     # A copy of the last frame would pass for a tile that has stopped warming.
     if (held := temperature.coords.get(held_name(series.name))) is not None:
         celsius[held.to_numpy().astype(bool)] = np.nan
-    flux = flux_behind(slab, celsius, series.seconds) / 1e6
+    flux = flux_behind(slab_of(tile), celsius, series.seconds) / 1e6
+    voice(inversion_doubts(flux, tile, series.clock), temperature.encoding.get("source", series.name))
     return series.labelled(flux, "heat_flux", FLUX_UNIT).drop_vars(held_name(series.name), errors="ignore")
 
 
@@ -79,7 +81,14 @@ def invert(
         for shot in read_signal(sources, target, signals=signals):
             numbers.append(int(shot.attrs["shot"]))
             with concerning(shot.encoding["source"]):
-                flux = heat_flux_from(shot[target], device).astype(np.float32)
+                temperature = shot[target]
+                temperature.encoding["source"] = shot.encoding["source"]
+                flux = heat_flux_from(temperature, device).astype(np.float32)
                 flux = flux.assign_attrs(inverted_from=target, tile=tile)
                 write_shot(flux.to_dataset().drop_encoding().assign_attrs(shot.attrs), folder / f"{numbers[-1]}.nc")
     return numbers
+
+
+def peak_of(folder: Path, shot: int) -> float:
+    """The highest flux that `invert` wrote for that shot, in MW/m^2."""
+    return float(xr.load_dataset(folder / f"{shot}.nc")["heat_flux"].max())

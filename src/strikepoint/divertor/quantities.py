@@ -7,6 +7,7 @@ PROFILE_PREFIX = "profile_"
 _QUANTITIES = {
     "time": ("s", "time"),
     "position": (POSITION_UNIT, "position along the target"),
+    "radius": ("m", "major radius"),
     "peak": (FLUX_UNIT, "peak heat flux"),
     "peak_position": (POSITION_UNIT, "position of the peak"),
     "integral_width": (POSITION_UNIT, "integral width"),

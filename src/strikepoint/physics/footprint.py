@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from strikepoint.physics.arrays import Array
 
+_DEVIATIONS_OF_A_LOAD = 7
+
 
 class Footprint(NamedTuple):
     """One value a profile, and NaN where it has too few pixels."""
@@ -34,6 +36,17 @@ def footprint(flux: Array, positions: Array) -> Footprint:
 def target_power(flux: Array, positions: Array, radii: Array) -> Array:
     """In MW, if the load is the same all round the torus. `radii` are the positions' major radii in m."""
     return 2 * math.pi * _integral(*in_rising_order(flux * np.asarray(radii, float), positions)) / 1000
+
+
+def is_loaded(flux: Array) -> bool:
+    """Whether a pixel, or its mean over time or along the target, stands clear of noise about zero."""
+    flux = np.ma.masked_invalid(flux)
+    for values in (np.ma.compressed(view) for view in (flux, flux.mean(axis=0), flux.mean(axis=1))):
+        # The lower half tells the noise, since a load only adds.
+        low, middle = np.quantile(values, [0.16, 0.5])
+        if values.max() > _DEVIATIONS_OF_A_LOAD * max(min(middle, 0) - low, 0):
+            return True
+    return False
 
 
 def in_rising_order(flux: Array, positions: Array) -> tuple[Array, Array]:

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from strikepoint.report.tables import Table, counted, number, with_interval, with_unit
+from strikepoint.divertor.profile import FLUX_UNIT
+from strikepoint.errors import listing
+from strikepoint.report.tables import Table, counted, number, pretty_unit, with_interval, with_unit
 
 Summary = dict[str, Any]
 
@@ -32,17 +34,32 @@ _LARGEST_ELMS = 5
 def analysis_findings(summaries: dict[str, Summary]) -> tuple[str, list[Table]]:
     name, first = next(iter(summaries.items()))
     origins = " and ".join(dict.fromkeys(summary["data"] for summary in summaries.values()))
+    about = f"Data: {origins}{_remarks(summaries)}"
     if len(summaries) > 1:
-        return f"{counted(len(summaries), 'shot')}. Data: {origins}", [_shots(summaries), *_left_out(summaries)]
+        return f"{counted(len(summaries), 'shot')}. {about}", [
+            *_shots(summaries),
+            *_limit(summaries),
+            *_left_out(summaries),
+        ]
     description, tables = f"{'Shot ' * ('shot' in first)}{name}, {first['target']}", [_profile(first)]
     if time := first.get("time"):
         description += f", {counted(time['steps'], 'step')} from {time['start']:g} to {time['end']:g} s"
-        tables = [_extremes(first), *_good_fits(first), *_elms(first), *tables]
-    return f"{description}. Data: {origins}", [*tables, *_left_out(summaries)]
+        tables = [_extremes(first), *_limit(summaries), *_good_fits(first), *_elms(first), *tables]
+    return f"{description}. {about}", [*tables, *_left_out(summaries)]
+
+
+def _remarks(summaries: dict[str, Summary]) -> str:
+    remarks = ""
+    if radii := [radius for summary in summaries.values() for radius in summary.get("radii", ())]:
+        span = " to ".join(dict.fromkeys(f"{radius:.3f}" for radius in (min(radii), max(radii))))
+        remarks += f"\nThe target's major radius is taken as {span} m."
+    if unloaded := [name for name, summary in summaries.items() if not summary["loaded"]]:
+        remarks += f"\nThere is no load in {listing(unloaded)}: nothing stands clear of the noise."
+    return remarks
 
 
 def _label(summary: Summary, name: str) -> str:
-    return with_unit(_LABELS[name], summary["units"].get(name, ""))
+    return with_unit(_LABELS[name], summary["units"].get(name, "").replace("degC", "°C"))
 
 
 def _shown(summary: Summary, names: dict[str, Any]) -> list[str]:
@@ -67,6 +84,22 @@ def _extremes(summary: Summary) -> Table:
     ]
     rows += [[_label(summary, name), number(totals[name]), ""] for name in _shown(summary, totals)]
     return Table("Highest values and totals", ["", "Value", "At (s)"], rows)
+
+
+def _limit(summaries: dict[str, Summary]) -> list[Table]:
+    if not (limits := {name: summary["limit"] for name, summary in summaries.items() if "limit" in summary}):
+        return []
+    title = f"The tile's limit of {next(iter(limits.values()))['value']:,.0f} °C is"
+    if all(time is None for limit in limits.values() for time in limit["passed_at"].values()):
+        return [Table(f"{title} not passed", [], [])]
+    cells = {
+        shot: {
+            _LABELS[name]: "never" if time is None else f"from {time:.4f} s"
+            for name, time in limit["passed_at"].items()
+        }
+        for shot, limit in limits.items()
+    }
+    return [_by_shot(f"{title} PASSED", cells)]
 
 
 def _good_fits(summary: Summary) -> list[Table]:
@@ -117,25 +150,53 @@ def _profile(summary: Summary) -> Table:
     return Table(title, ["", "Value", "Error"], rows)
 
 
-def _shots(summaries: dict[str, Summary]) -> Table:
-    cells = {name: _cells(summary) for name, summary in summaries.items()}
-    headings = list(dict.fromkeys(heading for row in cells.values() for heading in row))
+def _shots(summaries: dict[str, Summary]) -> list[Table]:
+    # One column a quantity: a shot whose flux is in another unit, or none, says so in its cell.
+    usual = max(summaries.values(), key=lambda summary: summary["units"].get("peak") == FLUX_UNIT)
+    courses = {name: _course_cells(summary, usual) for name, summary in summaries.items() if "time" in summary}
+    profiles = {name: _profile_cells(summary, usual) for name, summary in summaries.items()}
+    tables = [_by_shot("Highest values and totals over each shot", courses)] if courses else []
+    return [*tables, _by_shot("Each shot's mean profile, with its Eich fit where that is good", profiles)]
+
+
+def _by_shot(title: str, cells: dict[str, dict[str, str]]) -> Table:
+    headings = list(dict.fromkeys(heading for row in sorted(cells.values(), key=len, reverse=True) for heading in row))
     rows = [[name, *(row.get(heading, "n/a") for heading in headings)] for name, row in cells.items()]
-    return Table("Each shot's highest values, and the fit to its mean profile", ["Shot", *headings], rows)
+    return Table(title, ["Shot", *headings], rows)
 
 
-def _cells(summary: Summary) -> dict[str, str]:
-    profile = summary["profile"]
-    values = profile | summary.get("totals", {})
-    values |= {name: highest["value"] for name, highest in summary.get("highest", {}).items()}
-    width = "lambda_q" if "lambda_q" in values else "decay_length"
-    names = ("peak", "power", "energy", "peak_temperature", "strike_point", "integral_width", width)
-    cells = {_label(summary, name): number(values[name], _digits(name)) for name in names if name in values}
-    if "fit_good" in profile:
-        cells["Good fit"] = "yes" if profile["fit_good"] else "no"
+def _cells(summary: Summary, usual: Summary, values: dict[str, Any], names: list[str]) -> dict[str, str]:
+    cells = {}
+    for name in (name for name in names if name in values):
+        heading, text = _label(usual if name == "peak" else summary, name), number(values[name], _digits(name))
+        odd = heading != _label(summary, name)
+        cells[heading] = f"{text} ({pretty_unit(summary['units'].get(name, 'no unit'))})" if odd else text
+    return cells
+
+
+def _course_cells(summary: Summary, usual: Summary) -> dict[str, str]:
+    values = summary["totals"] | {name: highest["value"] for name, highest in summary["highest"].items()}
+    cells = _cells(summary, usual, values, ["peak", "power", "energy", "peak_temperature"])
     return cells | ({"ELMs": f"{summary['elms']['count']:,}"} if "elms" in summary else {})
 
 
+def _profile_cells(summary: Summary, usual: Summary) -> dict[str, str]:
+    profile = summary["profile"]
+    fitted = (
+        ["strike_point", "lambda_q" if "lambda_q" in profile else "decay_length"] if profile.get("fit_good") else []
+    )
+    cells = _cells(summary, usual, profile, ["peak", "power", "integral_width", *fitted])
+    return cells | ({"Good fit": "yes" if profile["fit_good"] else "no"} if "fit_good" in profile else {})
+
+
 def _left_out(summaries: dict[str, Summary]) -> list[Table]:
-    reasons = dict.fromkeys(reason for summary in summaries.values() for reason in summary["left_out"].items())
-    return [Table("Left out", ["What", "Why"], [list(reason) for reason in reasons], text_columns=2)] if reasons else []
+    shots: dict[tuple[str, str], list[str]] = {}
+    for name, summary in summaries.items():
+        for reason in summary["left_out"].items():
+            shots.setdefault(reason, []).append(name)
+    headings = ["What", "Why", "Shots"] if len(summaries) > 1 else ["What", "Why"]
+    rows = [
+        [*reason, "all" if len(names) == len(summaries) else listing(names)][: len(headings)]
+        for reason, names in shots.items()
+    ]
+    return [Table("Left out", headings, rows, text_columns=len(headings))] if rows else []
