@@ -1,4 +1,4 @@
-"""Send a recorded shot to a live monitor in real time, as a data acquisition system would.
+"""Send recorded shots to a live monitor in real time, as a data acquisition system would.
 
 strikepoint monitor runs/heat-flux
 python examples/send_samples.py data/east/1.nc [ws://127.0.0.1:8765/samples]
@@ -11,11 +11,14 @@ import time
 import aiohttp
 import numpy as np
 
+from strikepoint.errors import InputError, listing
 from strikepoint.shots.signals import Signal
 from strikepoint.shots.units import convert
 from strikepoint.sources import read_shots
 
 ROWS_A_MESSAGE = 10
+SECONDS_TO_WAIT = 20
+WRONG_URL = "takes no samples. Give the address that the monitor printed, from ws:// to /samples."
 
 
 def table(shot, channels, units):
@@ -34,26 +37,49 @@ async def print_errors(socket):
         print("Refused:", message.json()["message"], file=sys.stderr)
 
 
+async def connect(session, url):
+    """The monitor may still be starting."""
+    deadline = time.monotonic() + SECONDS_TO_WAIT
+    while True:
+        try:
+            return await session.ws_connect(url)
+        except aiohttp.ClientConnectorError:
+            if time.monotonic() > deadline:
+                sys.exit(f"No monitor answered at {url} in {SECONDS_TO_WAIT} s. Start one, or check the port.")
+            await asyncio.sleep(0.25)
+        except aiohttp.ClientError:
+            sys.exit(f"{url} {WRONG_URL}")
+
+
+async def send_shot(socket, shot, hello):
+    number, times = int(shot.attrs["shot"]), shot["time"].values.tolist()
+    rows = table(shot, hello["channels"], hello["units"])
+    if all(value is None for row in rows for value in row):
+        sys.exit(f"Shot {number} has none of the monitor's channels ({listing(hello['channels'], 5)}).")
+    started = time.monotonic()
+    for first in range(0, len(rows), ROWS_A_MESSAGE):
+        await asyncio.sleep(started + (first + ROWS_A_MESSAGE) / hello["rate"] - time.monotonic())
+        await socket.send_json({"shot": number, "time": times[first], "values": rows[first : first + ROWS_A_MESSAGE]})
+    print(f"Sent {len(rows):,} samples of shot {number}.", flush=True)
+
+
 async def send(source, url="ws://127.0.0.1:8765/samples"):
-    async with aiohttp.ClientSession() as session, session.ws_connect(url) as socket:
+    async with aiohttp.ClientSession() as session, await connect(session, url) as socket:
         hello = await socket.receive_json()
-        if hello["type"] == "error":
-            sys.exit(f"Refused: {hello['message']}")
-        shot = next(read_shots(source, rate=hello["rate"]))
-        rows, times = table(shot, hello["channels"], hello["units"]), shot["time"].values.tolist()
+        if hello["type"] != "hello":
+            sys.exit(f"Refused: {hello['message']}" if hello["type"] == "error" else f"{url} {WRONG_URL}")
         listening = asyncio.create_task(print_errors(socket))  # Reading also answers the monitor's pings.
-        started = time.monotonic()
-        for first in range(0, len(rows), ROWS_A_MESSAGE):
-            message = {"time": times[first], "values": rows[first : first + ROWS_A_MESSAGE]}
-            if first == 0:
-                message["shot"] = int(shot.attrs["shot"])
-            await asyncio.sleep(started + (first + ROWS_A_MESSAGE) / hello["rate"] - time.monotonic())
-            await socket.send_json(message)
+        for shot in read_shots(source, rate=hello["rate"]):
+            await send_shot(socket, shot, hello)
         listening.cancel()
-        print(f"Sent {len(rows):,} samples of shot {shot.attrs['shot']}.")
 
 
 if __name__ == "__main__":
     if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
-    asyncio.run(send(*sys.argv[1:]))
+    try:
+        asyncio.run(send(*sys.argv[1:]))
+    except InputError as error:
+        sys.exit(str(error))
+    except ConnectionError:
+        sys.exit("The monitor closed the connection.")

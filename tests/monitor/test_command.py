@@ -10,6 +10,7 @@ from pathlib import Path
 import aiohttp
 import psutil
 import pytest
+from toy import toy_shot
 
 SENDER = Path(__file__).parents[2] / "examples/send_samples.py"
 
@@ -51,17 +52,26 @@ def test_a_replay_goes_on_past_a_stalled_browser_without_torch_and_ends_at_ctrl_
 
 
 @pytest.mark.slow
-def test_the_example_sender_is_stepped_and_sigterm_gives_a_summary(launch, trained, toy):
+def test_the_example_sender_is_stepped_and_sigterm_gives_a_summary(launch, trained, tmp_path):
     process, url = launch(trained("sentinel").path)
 
     async def stepped(steps):
         async with aiohttp.ClientSession() as client:
             return await status_when(client, url, lambda status: status["steps"] == steps)
 
-    for count, shot in enumerate((4, 5), 1):
-        sent = subprocess.run([sys.executable, SENDER, toy.file(shot), f"ws{url[4:]}samples"], capture_output=True)
-        assert (sent.returncode, sent.stderr) == (0, b"")
-        assert asyncio.run(stepped(300 * count))["shot"] == shot
+    def send(source, route="samples"):
+        sent = subprocess.run([sys.executable, SENDER, source, f"ws{url[4:]}{route}"], capture_output=True, text=True)
+        assert "Traceback" not in sent.stderr
+        return sent.returncode, sent.stderr
+
+    (shots := tmp_path / "shots").mkdir()
+    for number in (4, 5):
+        toy_shot(number).to_netcdf(shots / f"{number}.nc")
+    toy_shot(6)[["total"]].to_netcdf(unrelated := tmp_path / "6.nc")
+    for (status, error), complaint in [(send(shots, ""), "to /samples"), (send(unrelated), "none of the monitor's")]:
+        assert (status, complaint in error) == (1, True), error
+    assert send(shots) == (0, "")
+    assert asyncio.run(stepped(600))["shot"] == 5
     process.terminate()
     assert (process.wait(30), process.errors()) == (0, "")
     assert "600 steps" in process.stdout.read()

@@ -89,6 +89,8 @@ def test_forecast_risk_and_alarm_are_drawn(browser, launch, foresight, pulses):
     with opened(browser, url) as (page, expect):
         pause_at(page, expect, 0.399)
         expect(page.locator(".risk .figure")).to_have_text("ALARM")
+        expect(page.locator(".risk .remark")).to_contain_text("latched since")
+        expect(page.locator("#raised")).to_contain_text("ALARM: disruption")
         expect(page.locator(".risk .key")).to_contain_text("threshold")
         expect(page.locator(".forecast .key")).to_contain_text("90% band")
         expect(page.locator("#alarms")).to_contain_text("in shot 3")
@@ -108,6 +110,7 @@ def test_names_stay_text(browser, launch, tmp_path):
         expect(page.locator(".temperature")).to_contain_text("give --device")
         page.locator(".sensor").click()
         expect(page.locator(".sensor")).to_have_attribute("data-health", "killed")
+        expect(page.locator(".profile.blind .figure")).to_have_text("NO INPUT")
         assert not page.locator("b").count()
 
 

@@ -1,5 +1,6 @@
 import base64
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from strikepoint.monitor.panel import Panel
 from strikepoint.monitor.replay import playlist
 from strikepoint.monitor.sensors import Sensors
 from strikepoint.monitor.server import as_json
+from strikepoint.monitor.serving import _names
 from strikepoint.monitor.strips import COLUMNS, Strips
 
 
@@ -50,9 +52,27 @@ def test_models_of_different_tasks_share_their_sensors(rig, foresight):
     np.testing.assert_array_equal(unpacked(frame["models"][0]["now"]["value"]), forecast["ip"][-1])
     np.testing.assert_array_equal(joined(monitor.tracks(1), "value")[:, 0], risk["risk"])
     fired = float(risk["time"][risk["alarm"].values.argmax()])
-    assert frame["alarms"] == [f"sentinel-disruption in shot 99 at {fired:.3f} s"]
+    assert frame["alarms"] == [f"disruption (sentinel-disruption) in shot 99 at {fired:.3f} s"]
     assert frame["health"][monitor.board.sensors.names.index("probes[1]")] == Health.MISSING
     as_json(frame | monitor.board.layout())
+
+
+def test_a_shot_run_again_replaces_its_alarm_and_a_seek_back_clears_the_header(rig, foresight):
+    monitor = rig(foresight("disruption"), shots=[pulse(99)])
+    monitor.run(1)
+    first, batch = monitor.frame(), next(batch for batch in monitor.batches if batch.tracks)
+    assert first["raised"] == ["disruption (sentinel-disruption)"]
+    monitor.order("seek", time=0)
+    assert (monitor.frame()["raised"], monitor.frame()["alarms"]) == ([], first["alarms"])
+    at_once = batch.tracks[0]._replace(alarm=np.ones_like(batch.tracks[0].alarm))
+    monitor.board.add(batch._replace(run=monitor.board.run, tracks=[at_once]))
+    assert monitor.frame()["alarms"] == ["disruption (sentinel-disruption) in shot 99 at 0.000 s"]
+
+
+def test_a_folder_called_model_is_named_by_its_design(trained):
+    cards = [trained("sentinel").card] * 2
+    assert _names([Path("a/model"), Path("b")], cards) == ["sentinel", "b"]
+    assert _names([Path("a/model"), Path("b/model")], cards) == ["a/model", "b/model"]
 
 
 @pytest.mark.parametrize("time", [0.02, 0.25])

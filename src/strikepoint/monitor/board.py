@@ -1,7 +1,6 @@
 """Everything that the page shows, gathered from batches. Its size is fixed, however long it runs."""
 
 import math
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -32,7 +31,7 @@ class Board:
         self.sensors, self.panels = sensors, panels
         self.timing = Timing([panel.name for panel in panels])
         self.run = -1
-        self._alarms: deque[str] = deque(maxlen=_SHOWN_ALARMS)
+        self._alarms: dict[tuple[str, int | None], str] = {}
         self.begin(None, 0.0)
 
     def begin(self, number: int | None, start: float, recording: Recording | None = None) -> None:
@@ -58,13 +57,14 @@ class Board:
             quiet = panel.first_alarm is None
             panel.add(batch.first, track)
             if quiet and panel.first_alarm is not None:
-                self._log_alarm(panel.name, panel.first_alarm)
+                self._log_alarm(panel.alarm_name, panel.first_alarm)
 
-    def _log_alarm(self, model: str, step: int) -> None:
-        """The next shot clears an alarm, perhaps before anybody has looked."""
+    def _log_alarm(self, name: str, step: int) -> None:
+        """The next shot clears an alarm, perhaps before anybody has looked. A shot run again replaces its entry."""
         shot = "" if self.number is None else f" in shot {self.number}"
-        if (entry := f"{model}{shot} at {self.time_of(step):.3f} s") not in self._alarms:
-            self._alarms.appendleft(entry)
+        key = name, self.number
+        others = [entry for entry in self._alarms.items() if entry[0] != key]
+        self._alarms = dict([(key, f"{name}{shot} at {self.time_of(step):.3f} s"), *others][:_SHOWN_ALARMS])
 
     def time_of(self, step: int) -> float:
         return self.start + step / self.sensors.rate
@@ -95,6 +95,7 @@ class Board:
             "columns": self._shown_columns,
             "times": self._times.since(seen),
             "health": self._health,
-            "alarms": list(self._alarms),
+            "alarms": list(self._alarms.values()),
+            "raised": [panel.alarm_name for panel in self.panels if panel.first_alarm is not None],
             "models": [panel.frame(seen) for panel in self.panels],
         }

@@ -16,6 +16,9 @@ from strikepoint.shots.signals import Axis
 from strikepoint.tasks.forecast import Forecast
 from strikepoint.tasks.task import Array
 
+_FAINT_FLUX = 0.05
+"""In MW/m². Below it, the place of a profile's peak means little."""
+
 
 def _axis_layout(axis: Axis, device: Device) -> dict[str, Any]:
     if (positions := positions_of(axis, device)) is not None:
@@ -33,6 +36,7 @@ class Panel:
     def __init__(self, name: str, card: Card, device: Device, no_temperature: str) -> None:
         self.name, self._card, self._device, self._no_temperature = name, card, device, no_temperature
         task = self._task = card.task
+        self.alarm_name = f"{'disruption' if task.kind == 'disruption' else 'temperature'} ({name})"
         to_flux = factor_to(task.target.unit, FLUX_UNIT)
         self._is_flux, self._factor = to_flux is not None, to_flux or 1.0
         self._forecast = task if isinstance(task, Forecast) else None
@@ -51,6 +55,7 @@ class Panel:
             "target": target.name,
             "unit": pretty_unit(FLUX_UNIT if self._is_flux else target.unit),
             "axis": target.axis and _axis_layout(target.axis, self._device),
+            "faint": _FAINT_FLUX if self._is_flux else None,
             "horizon": forecast and forecast.horizon,
             "leads": None if (leads := self._task.lead_times) is None else leads.tolist(),
             "threshold": finite(rule.threshold) if rule else None,

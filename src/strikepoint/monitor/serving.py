@@ -70,7 +70,7 @@ def monitor(
             notices.warning("No temperature is shown. %s", reasons[0])
         panels = [
             Panel(name, card, described, reason)
-            for name, card, reason in zip(_names(models), cards, reasons, strict=True)
+            for name, card, reason in zip(_names(models, cards), cards, reasons, strict=True)
         ]
         board = Board(sensors, panels)
         session = ReplaySession(board, link.send, shots, speed) if shots else LiveSession(board, link.send)
@@ -78,8 +78,10 @@ def monitor(
     return board.timing.tally if board else Tally()
 
 
-def _names(models: Sequence[Path]) -> list[str]:
-    short = [path.resolve().name for path in models]
+def _names(models: Sequence[Path], cards: Sequence[Card]) -> list[str]:
+    """`compare` and `demo` call every model's folder `model`, which tells nothing."""
+    folders = [path.resolve().name for path in models]
+    short = [card.design.name if name == "model" else name for name, card in zip(folders, cards, strict=True)]
     return short if len(set(short)) == len(short) else list(map(str, models))
 
 

@@ -53,5 +53,5 @@ def summary(tally: Tally) -> str:
         return f"{counts}."
     return (
         f"{counts} ({missed / steps:.2%}). A step took {duration(busy / steps)} on average, "
-        f"and the latest ended {duration(worst)} after it fell due."
+        f"and the worst ended {duration(worst)} after it fell due."
     )

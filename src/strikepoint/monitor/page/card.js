@@ -39,7 +39,10 @@ export class Card {
   }
 
   say(figure, remark = "", { warning = false, alarm = false } = {}) {
-    setText(this.figure, figure);
+    // A figure that rests on no sensor is withheld, but an alarm never is.
+    const blind = Boolean(this.view.state?.flags.includes("NO_INPUT"));
+    setText(this.figure, blind ? `${alarm ? "ALARM, " : ""}NO INPUT` : figure);
+    this.node.classList.toggle("blind", blind);
     setText(this.remark, remark);
     this.remark.classList.toggle("warning", warning);
     this.node.classList.toggle("alarm", alarm);

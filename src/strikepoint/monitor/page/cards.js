@@ -8,7 +8,7 @@ import { duration, element, number, withUnit } from "./text.js";
 
 const DOTS = { dash: DOTTED, width: 1.5 };
 const FLAG_WORDS = {
-  NO_INPUT: "no usable input",
+  NO_INPUT: "not to be trusted",
   SENSOR_FAULT: "sensor fault",
   DEGRADED: "input missing",
   OUT_OF_RANGE: "input out of range",
@@ -45,7 +45,8 @@ class ProfileCard extends Card {
     const { model, now } = view;
     const { positions, label, unit } = model.axis;
     const peak = extent(now.value)[1];
-    sayWithTrust(this, `peak at ${number(positions[now.value.indexOf(peak)], unit)}`, view);
+    const faint = model.faint !== null && peak < model.faint;
+    sayWithTrust(this, faint ? "almost no load" : `peak at ${number(positions[now.value.indexOf(peak)], unit)}`, view);
     const measured = view.series.measured && line("measured", positions, now.measured ?? [], MEASURED);
     this.draw([...curves(positions, view), measured], {
       xaxis: axis(label, extent(positions)),
@@ -86,11 +87,15 @@ class ForecastCard extends Card {
   }
 }
 
+function cautions({ frame, state, layout }) {
+  const latched = state.alarm && `latched since ${(frame.start + state.firstAlarm / layout.rate).toFixed(3)} s`;
+  return [latched, gravestFlag(state)].filter(Boolean);
+}
+
 class RiskCard extends Card {
-  show({ model, frame, state, now, span, series, layout }) {
-    const since = () => `alarm since ${(frame.start + state.firstAlarm / layout.rate).toFixed(3)} s`;
-    const remarks = [state.alarm && since(), gravestFlag(state)].filter(Boolean).join(", ");
-    this.say(state.alarm ? "ALARM" : now.value[0].toFixed(3), remarks, { warning: true, alarm: state.alarm });
+  show(view) {
+    const { model, frame, state: { alarm }, now, span, series } = view;
+    this.say(alarm ? "ALARM" : now.value[0].toFixed(3), cautions(view).join("; "), { warning: true, alarm });
     const rule = model.dwell ? `threshold, held for ${duration(model.dwell)}` : "threshold";
     const ending = frame.disruption === null ? null : frame.disruption - span.zero;
     this.draw(
@@ -108,17 +113,18 @@ class RiskCard extends Card {
 function outlook({ limit, timeToLimit }) {
   if (limit === null) return "the device file has no limit";
   if (timeToLimit === null) return "limit not in sight";
-  return timeToLimit > 0 ? `limit in ${duration(timeToLimit)}` : "at the limit";
+  return timeToLimit > 0 ? `limit in ${duration(timeToLimit)}` : "over the limit";
 }
 
 class TemperatureCard extends Card {
-  show({ state, span, series }) {
-    const { heat, temperatures, alarm } = state;
+  show(view) {
+    const { state: { heat, temperatures, alarm }, span, series } = view;
     const { limit, timeToLimit } = heat;
     const [hottest, upper] = unpack(temperatures);
     const figure = `${alarm ? "ALARM " : ""}${number(hottest, "°C")}`;
-    const remark = [gravestFlag(state), `up to ${number(upper, "°C")}`, outlook(heat)].filter(Boolean).join(", ");
-    this.say(figure, remark, { warning: alarm || timeToLimit !== null || Boolean(gravestFlag(state)), alarm });
+    const warnings = cautions(view);
+    const remark = [...warnings, `now up to ${number(upper, "°C")}, ${outlook(heat)}`].join("; ");
+    this.say(figure, remark, { warning: warnings.length > 0 || timeToLimit !== null, alarm });
     const range = this.steadyRange(series.temperature, series.temperatureUpper, [0, limit ?? 0]);
     this.draw(
       [
@@ -169,7 +175,8 @@ export class TimingCard extends Card {
 }
 
 export function cardsOf(model, layout) {
-  const source = `${model.name}: ${model.design}, trained on ${model.trainedOn} shots`;
+  const named = model.name === model.design ? model.name : `${model.name}: ${model.design}`;
+  const source = `${named}, trained on ${model.trainedOn} shots`;
   if (model.task === "disruption") return [new RiskCard("risk", "Disruption risk", source)];
   const ahead = model.horizon ? ` ${model.leads ? "in" : "over the next"} ${duration(model.horizon)}` : "";
   const title = model.target + ahead;

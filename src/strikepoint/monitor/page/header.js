@@ -51,6 +51,7 @@ export class Header {
     setText(byId("origin"), frame.origin ? `${frame.origin} data` : "samples from a sender");
     const time = this.dragging ? byId("seek").valueAsNumber : frame.time;
     setText(byId("clock"), time === null ? "" : `${time.toFixed(3)} s`);
+    setText(byId("raised"), frame.raised.length ? `ALARM: ${frame.raised.join(", ")}` : "");
     if (byId("alarms").textContent !== frame.alarms.join("")) {
       byId("alarms").replaceChildren(...frame.alarms.map((alarm) => element("li", "", alarm)));
     }
