@@ -187,8 +187,11 @@ def _environment_kept() -> Iterator[None]:
 
 
 def _do(work: Callable[[Any], Result], parcel: _Parcel) -> tuple[Result, list[Notice]]:
+    import dask
+
     _keep_freed_memory()
-    with _ONE_AT_A_TIME, unseen():
+    # Told of a cluster, xarray would ask its scheduler for a lock at every variable that it writes.
+    with _ONE_AT_A_TIME, unseen(), dask.config.set(scheduler="synchronous"):
         notices.addFilter(kept := _Kept())
         try:
             return work(parcel.opened()), kept.notices
