@@ -106,3 +106,9 @@ def test_torch_is_not_loaded(tmp_path):
         f"import sys; from strikepoint.cli import app; app({arguments}, standalone_mode=False); print(*sys.modules)"
     )
     assert "torch" not in subprocess.check_output([sys.executable, "-c", program], text=True).split()
+
+
+@pytest.mark.parametrize("heading", ["HEAT_FLUX", "Heat Flux"])
+def test_a_heading_in_another_letter_case(heading, tmp_path):
+    (tmp_path / "p.csv").write_text(f"Position [mm],{heading} [MW/m^2]\n0,1\n5,4\n10,2\n")
+    assert strikepoint.analyse_files(tmp_path / "p.csv", tmp_path / "out")["p"]["profile"]["peak"] == 4

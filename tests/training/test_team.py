@@ -50,13 +50,14 @@ def alone(dataset, out, steps):
 @pytest.mark.parametrize(("name", "settings"), [("safedivertor", TINY), ("sentinel", {"dropout": 0}), ("mine", {})])
 def test_two_processes_give_the_weights_of_one(name, settings, gappy, tmp_path):
     strikepoint.models.register("mine", **POINTWISE)
+    before = set(psutil.Process().children())
     terms = {"target": "flux", "inputs": INPUTS, "model": name, "settings": settings, "steps": 20}
     one, two = (strikepoint.train(gappy, tmp_path / str(count), devices=count, **terms) for count in (1, 2))
     assert one.card.training.history[-1] == pytest.approx(two.card.training.history[-1], rel=1e-4)
     assert two.card.training.history[-1][1] < two.card.training.history[0][1]
     if name != "safedivertor":  # Adam turns the rounding in its keys' biases, which have no effect, into whole steps.
         assert_same_weights(one.path, two.path)
-    assert not psutil.Process().children()
+    assert set(psutil.Process().children()) <= before
 
 
 @slow

@@ -1,5 +1,6 @@
 """The heat flux among a shot's variables, as plain arrays on its own clock."""
 
+import re
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -31,6 +32,10 @@ class HeatLoad(NamedTuple):
     clock: Clock | None
 
 
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_]", "", name.casefold())
+
+
 def find_target(shot: xr.Dataset, target: str) -> str | None:
     """A variable by its name or its path, or the `value` of a group. The end of a path will do if it is unique."""
     names = list(map(str, shot.data_vars))
@@ -39,6 +44,7 @@ def find_target(shot: xr.Dataset, target: str) -> str | None:
     found = [name for name in spellings if name in names][:1] or [
         name for name in names if name.endswith(tuple(f"-{spelling}" for spelling in spellings))
     ]
+    found = found or [name for name in names if _letters(name) == _letters(target)]
     if len(found) > 1:
         raise InputError(f"'{target}' could be {listing(found)}. Name one in full with --target.")
     return found[0] if found else None
