@@ -128,10 +128,11 @@ def _clean_tables(result: Result) -> Iterator[Table]:
     if result["task"] == "forecast":
         scores = ["rmse_at_horizon", "rmse_along_trajectory", "rmse_at_quench", "nrmse"]
         where = "of the mean" if method["average"] else "at the horizon's end, and NRMSE of the mean"
-        title = f"RMSE {where} over the horizon. Quenches are scored apart"
+        title = f"RMSE {where} over the horizon. The NRMSE is in the study's windows, and quenches are scored apart"
         yield _score_table(title, result, scores, scores[:1])
     if _has_alarms(result):
-        title = "First alarms" if result["task"] == "disruption" else "The study's current-drop alarm"
+        study = "The study's current-drop alarm, which a ramp-down also sets off"
+        title = "First alarms" if result["task"] == "disruption" else study
         yield _score_table(title, result, _ALARM, _ALARM[:3])
 
 
