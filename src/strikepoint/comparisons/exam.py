@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 
 from strikepoint.metrics.alarms import Course
@@ -66,9 +67,8 @@ class Exam:
     drawn: tuple[int, ...]
     """The shots to be pictured."""
 
-    def pictured(self, number: int) -> tuple[slice, NDArray[np.float64], Array]:
+    def pictured(self, number: int, shot: xr.Dataset) -> tuple[slice, NDArray[np.float64], Array]:
         """A stretch of a shot that no model's errors had a part in choosing, with its times and truth."""
-        shot = self.dataset[number]
         truth = truth_of(self.task, self.task.measured(shot))
         labelled = np.flatnonzero(np.isfinite(truth).any(axis=1))
         start = np.random.default_rng(abs(number)).choice(

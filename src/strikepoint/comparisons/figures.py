@@ -51,7 +51,7 @@ def _columns(plan: Plan, marks: Mapping[str, list[list[Marks]]]) -> Iterator[_Co
             if number in fold.stretches
         }
         if predicted:
-            _, time, measured = plan.exams[0].pictured(number)
+            _, time, measured = plan.exams[0].pictured(number, plan.dataset[number])
             yield _Column(number, time, factor * measured, predicted)
 
 

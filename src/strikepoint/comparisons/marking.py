@@ -62,13 +62,13 @@ class _Sitting:
     @cached_property
     def trials(self) -> Trials:
         exam, length = self.exam, max(2, round(STUDY_SECONDS * self.task.rate))
-        scenarios = [scenario for scenario, _ in USUAL_FAULTS] if exam.scenarios is None else exam.scenarios
+        scenarios = exam.scenarios or [scenario for scenario, _ in USUAL_FAULTS]
         _, trials = plan_trials(
-            self.task, self.scaling, exam.dataset, list(exam.split.test), length, exam.seed, scenarios or ["dropout"]
+            self.task, self.scaling, exam.dataset, list(exam.split.test), length, exam.seed, scenarios
         )
         if exam.scenarios:
             return trials
-        cells = [cell for cell in trials.cells if scenarios and cell[1:3] in USUAL_FAULTS]
+        cells = [cell for cell in trials.cells if exam.scenarios is None and cell[1:3] in USUAL_FAULTS]
         return trials._replace(cells=cells, imputed=False)
 
     def sums(self, number: int, shot: xr.Dataset, answers: Answers) -> Sums:
@@ -86,17 +86,17 @@ class _Sitting:
             return live | {key: sums for key, sums in studied.items() if key.fault}
         if task.kind == "forecast":
             return self._forecast(task, number, shot, measured, answers) | studied
-        return self._reconstruction(number, measured, answers) | studied
+        return self._reconstruction(number, shot, measured, answers) | studied
 
-    def _keep(self, number: int, predicted: Array) -> None:
+    def _keep(self, number: int, shot: xr.Dataset, predicted: Array) -> None:
         if number in self.exam.drawn:
-            self.stretches[number] = predicted[self.exam.pictured(number)[0]]
+            self.stretches[number] = predicted[self.exam.pictured(number, shot)[0]]
 
-    def _reconstruction(self, number: int, measured: Array, answers: Answers) -> Sums:
+    def _reconstruction(self, number: int, shot: xr.Dataset, measured: Array, answers: Answers) -> Sums:
         protocol, standardised = self.exam.protocol, self.scaling.standardise_target
         whole, newest = answers.views(steps := protocol.newest_steps(measured))
         _require_finite(whole, newest)
-        self._keep(number, whole)
+        self._keep(number, shot, whole)
         tallies = scoring.score_shot(standardised(whole), standardised(newest), standardised(measured), protocol)
         sums = {Key(name): total for name, total in tallies.newest_step.sums().items()}
         sums[Key("rmse_in_unit")] = _squares(newest - measured[steps])
@@ -118,7 +118,7 @@ class _Sitting:
             if np.isfinite(values).all() and not task.average:
                 totals["rmse_along_trajectory"] += _squares(errors[calm])
         if len(steps):
-            self._keep(number, drawn)
+            self._keep(number, shot, drawn)
         return {Key(name): (total, weight) for name, (total, weight) in totals.items()}
 
     def _studied(self, trial: ShotTrial, threshold: float | None) -> Iterator[tuple[Key, tuple[float, float]]]:

@@ -26,7 +26,6 @@ class LiveSession(Session):
         super().__init__(board, send)
         self._has_sender = False
         self._fed = 0
-        self._shot: int | None = None
         self._fresh_until = -math.inf
 
     @contextmanager
@@ -49,7 +48,9 @@ class LiveSession(Session):
         if wrong := [len(row) for row in samples.values if len(row) != width]:
             raise InputError(f"a row has {width} values, in the order of the greeting's channels, not {wrong[0]}.")
         # Many senders name the shot in every message, which must not cool the tile or clear an alarm.
-        goes_on = samples.shot == self._shot and samples.time > self.board.time_of(self._fed - 1) + 0.5 / self._rate
+        goes_on = (
+            samples.shot == self.board.number and samples.time > self.board.time_of(self._fed - 1) + 0.5 / self._rate
+        )
         begins = not self._fed or not (samples.shot is None or goes_on)
         gap = 0 if begins else self._gap_before(samples.time)
         if begins:
@@ -57,7 +58,7 @@ class LiveSession(Session):
             await self._backlog_down_to(0)
             self.board.begin(samples.shot, samples.time)
             self._send(Begin(self.board.run))
-            self._fed, self._shot = 0, samples.shot
+            self._fed = 0
         await self._backlog_down_to(MOST_WAITING_STEPS)
         rows = np.full((gap + len(samples.values), width), np.nan)
         rows[gap:] = np.array(samples.values, float)

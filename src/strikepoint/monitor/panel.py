@@ -7,8 +7,9 @@ import numpy as np
 from strikepoint.conditioning.status import Status
 from strikepoint.divertor.device import Device
 from strikepoint.divertor.profile import FLUX_UNIT, POSITION_UNIT, factor_to, positions_of
+from strikepoint.metrics.resampling import plain
 from strikepoint.monitor.messages import Track
-from strikepoint.monitor.strips import Strips, finite, packed
+from strikepoint.monitor.strips import Strips, packed
 from strikepoint.report.tables import pretty_unit, with_unit
 from strikepoint.runtime.card import Card
 from strikepoint.runtime.stream import Step
@@ -58,7 +59,7 @@ class Panel:
             "faint": _FAINT_FLUX if self._is_flux else None,
             "horizon": forecast and forecast.horizon,
             "leads": None if (leads := self._task.lead_times) is None else leads.tolist(),
-            "threshold": finite(rule.threshold) if rule else None,
+            "threshold": plain(rule.threshold) if rule else None,
             "dwell": rule.dwell if rule else None,
             "heated": not self._no_temperature or (self._is_flux and not forecast),
             "noTemperature": self._no_temperature,
@@ -108,10 +109,10 @@ class Panel:
             "strips": self.strips.since(seen),
             "now": {name: packed(self._factor * values) for name, values in curves.items()},
             "flags": [str(flag.name) for flag in Status if flag in step.status],
-            "widening": finite(_band_width(step) / usual_width) if usual_width > 0 else None,
+            "widening": plain(_band_width(step) / usual_width) if usual_width > 0 else None,
             "alarm": bool(self._track.alarm[-1]),
             "firstAlarm": self.first_alarm,
-            "heat": heat and {"limit": finite(heat.limit), "timeToLimit": finite(heat.time_to_limit)},
+            "heat": heat and {"limit": heat.limit, "timeToLimit": plain(heat.time_to_limit)},
             "temperatures": None if heat is None else packed([heat.temperature.max(), heat.temperature_upper.max()]),
         }
 

@@ -27,7 +27,7 @@ class Samples(Message):
         Field(min_length=1, max_length=MOST_ROWS, fail_fast=True),
     ]
     shot: Annotated[int, Field(ge=0, le=10**15)] | None = None
-    """Begins a new shot with these rows."""
+    """Begins a new shot with these rows, unless they go on with the shot of that number."""
 
 
 class Plain(Message):

@@ -1,7 +1,6 @@
 """The recent past in a fixed number of columns, and how arrays travel to the page."""
 
 import base64
-import math
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,10 +14,6 @@ def packed(values: ArrayLike) -> str:
     """Float32 in base 64, which is quicker than JSON's numbers and keeps NaN."""
     with np.errstate(over="ignore"):
         return base64.b64encode(np.asarray(values, "<f4").tobytes()).decode()
-
-
-def finite(number: float | None) -> float | None:
-    return float(number) if number is not None and math.isfinite(number) else None
 
 
 class Strips:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from strikepoint.metrics import similarity, spectra
+from strikepoint.metrics.resampling import plain
 from strikepoint.progress import track
 from strikepoint.runtime.model import Model
 from strikepoint.runtime.prediction import report_inputs
@@ -85,5 +86,5 @@ def _summary(shots: list[ShotTallies], deviation: float) -> dict[str, dict[str, 
             "rmse_in_unit": deviation * math.sqrt(scores["mse"]),
             "mae_in_unit": deviation * scores["mae"],
         }
-        summary[view] = {name: score if math.isfinite(score) else None for name, score in scores.items()}
+        summary[view] = {name: plain(score) for name, score in scores.items()}
     return summary

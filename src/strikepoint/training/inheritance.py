@@ -128,7 +128,7 @@ class Inheritance:
             raise InputError(f"{path} runs at {old.rate:g} Hz, and the shots at {task.rate:g}. Import with its --rate.")
         if isinstance(task, Forecast) and task.label_width != old.label_width:
             raise InputError(f"{path} forecasts other points. Keep its --horizon, --average and the target's width.")
-        if not self.known_share(task):
+        if not (known := self.known_share(task)):
             raise InputError(
                 f"no input has the name of one of {path}: {listing(signal.name for signal in old.inputs)}. "
                 "Give the same signals the same names with `import --signals`."
@@ -137,12 +137,8 @@ class Inheritance:
             notices.warning("Inputs of %s that the new model does without: %s", path, listing(lacking))
         design = self._design
         kept = design.recipe.model_dump(exclude={"precision"}) | design.network
-        if (known := self.known_share(task)) <= 0.5:
-            notices.warning(
-                "%s knows only %s of the inputs. Training anew may do better.",
-                path,
-                f"{known:.0%}",
-            )
+        if known <= 0.5:
+            notices.warning("%s knows only %s of the inputs. Training anew may do better.", path, f"{known:.0%}")
         elif not self.model.card.training.started_from:
             kept["learning_rate"] *= RATE_SHARE
         return Design.of(design.name, design.preset, {**kept, **settings}, task.kind, task.rate)
