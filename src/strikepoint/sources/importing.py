@@ -36,13 +36,14 @@ def read_shots(
     rate: float = DEFAULT_RATE,
     signals: str | Path | None = None,
     events: str | Path | None = None,
+    only: Iterable[str] | None = None,
     show_progress: bool = False,
 ) -> Iterator[xr.Dataset]:
     """Read the shots of files, zarr stores, folders and datasets one by one, aligned at `rate`.
 
     Each has its number in `attrs["shot"]` and its file in `encoding["source"]`.
     """
-    return _each_shot(Reading(sources, rate, signals, events), show_progress)
+    return _each_shot(Reading(sources, rate, signals, events, only=only), show_progress)
 
 
 def _each_shot(reading: Reading, shown: bool) -> Iterator[xr.Dataset]:
@@ -62,6 +63,7 @@ def import_shots(
     rate: float = DEFAULT_RATE,
     signals: str | Path | None = None,
     events: str | Path | None = None,
+    only: Iterable[str] | None = None,
     workers: int | None = 1,
     scheduler: str | None = None,
 ) -> Dataset:
@@ -71,9 +73,12 @@ def import_shots(
     The files are shared out among so many `workers` on this machine, or those of a Dask `scheduler`.
     """
     require_unused(Path(out))
-    cluster, reading = Cluster(workers, scheduler), Reading(sources, rate, signals, events, anywhere=bool(scheduler))
+    cluster, reading = (
+        Cluster(workers, scheduler),
+        Reading(sources, rate, signals, events, anywhere=bool(scheduler), only=only),
+    )
     files = reading.files
-    heavy = len(files) >= _HEAVY_FILES or sum(path.stat().st_size for path in files) >= _HEAVY_BYTES
+    heavy = len(files) >= _HEAVY_FILES or sum(path.path.stat().st_size for path in files) >= _HEAVY_BYTES
     with new_dataset(Path(out)) as (folder, scratch), cluster.opened(len(files), heavy) as team:
         complete(_staged(reading, scratch, team), folder, rate)
     return Dataset(out)

@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from pathlib import Path
 
 import xarray as xr
 
 from strikepoint.errors import InputError, concerning, listing
 from strikepoint.shots.clocks import find_clocks
+from strikepoint.sources.shot_file import ShotFile
 
 
-def joined(parts: dict[Path, xr.Dataset], shot: int) -> xr.Dataset:
+def joined(parts: dict[ShotFile, xr.Dataset], shot: int) -> xr.Dataset:
     """All the files' signals in one raw dataset, each still on its own clock."""
     if len(parts) == 1:
         return next(iter(parts.values()))
@@ -18,7 +18,7 @@ def joined(parts: dict[Path, xr.Dataset], shot: int) -> xr.Dataset:
     for place, (path, part) in enumerate(parts.items()):
         with concerning(path):
             separate[path] = _on_private_clocks(part, place)
-    owners: dict[Hashable, Path] = {}
+    owners: dict[Hashable, ShotFile] = {}
     for path, part in separate.items():
         timed = [name for name in part.data_vars if part.variables[name].ndim]
         if shared := [name for name in timed if owners.setdefault(name, path) != path]:

@@ -1,0 +1,1 @@
+"""The TokaMark benchmark: its signals, splits, preprocessing, windows and score."""
