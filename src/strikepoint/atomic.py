@@ -1,12 +1,16 @@
 """Outputs that appear whole or not at all, and never replace what is there."""
 
+import re
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from strikepoint.disk_space import room_for
 from strikepoint.errors import InputError
+
+_SCRATCH_LOCK = re.compile(r"\..*\.[0-9a-f]{16}\.partial\.lock", re.DOTALL)
 
 
 def require_unused(path: Path) -> None:
@@ -16,20 +20,76 @@ def require_unused(path: Path) -> None:
 
 
 @contextmanager
+def scratch_folder(beside: Path) -> Iterator[Path]:
+    """Yield an empty, hidden folder next to a path, and remove it afterwards. A full disk is named as such.
+
+    Its owner holds a lock, which the system frees however a process ends. So the next call can tell what a killed
+    process left from what a living one is using.
+    """
+    from filelock import FileLock
+
+    place = beside.resolve()
+    with room_for(beside):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        remove_abandoned(place.parent)
+        lock = place.parent / f".{place.name[:40]}.{secrets.token_hex(8)}.partial.lock"
+        try:
+            with FileLock(lock):
+                folder = lock.with_suffix("")
+                try:
+                    folder.mkdir()
+                    with room_for(beside, trying_in=folder):
+                        yield folder
+                finally:
+                    shutil.rmtree(folder, ignore_errors=True)
+        finally:
+            _forget(lock)
+
+
+def remove_abandoned(parent: Path) -> None:
+    """Remove the scratch folders in `parent` whose owners have died."""
+    from filelock import FileLock
+
+    for lock in parent.glob(".*.partial.lock"):
+        if _SCRATCH_LOCK.fullmatch(lock.name):
+            # A lock that is held, or that another user owns, raises an OSError.
+            with suppress(OSError), FileLock(lock, blocking=False):
+                shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
+                _forget(lock)
+
+
+def _forget(lock: Path) -> None:
+    """A folder that could not be removed keeps its lock file, by which a later call finds it."""
+    with suppress(OSError):
+        if not lock.with_suffix("").exists():
+            lock.unlink()
+
+
+@contextmanager
 def new_path(path: Path) -> Iterator[Path]:
     """Yield a scratch name for a file or folder, which moves to `path` if the block succeeds."""
     require_unused(path)
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=f".{path.name}.", suffix=".partial", dir=path.parent))
-    try:
-        yield scratch / path.name
-        require_unused(path)
-        if path.is_dir():
-            path.rmdir()
-        (scratch / path.name).rename(path)
-    finally:
-        shutil.rmtree(scratch)
+    place = path.resolve()
+    with scratch_folder(path) as scratch:
+        yield scratch / place.name
+        require_unused(place)
+        try:
+            _move_unless_taken(scratch / place.name, place)
+        except OSError:
+            require_unused(place)
+            raise
+
+
+def _move_unless_taken(source: Path, place: Path) -> None:
+    if place.is_dir():
+        place.rmdir()
+    # Renaming a folder replaces nothing that holds work. Renaming a file does, which a link never can.
+    if source.is_file():
+        with suppress(OSError):
+            place.hardlink_to(source)
+            return
+        require_unused(place)  # Otherwise this file system has no links.
+    source.rename(place)
 
 
 @contextmanager
