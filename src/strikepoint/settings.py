@@ -33,7 +33,7 @@ def read_versioned(path: Path, kind: type[Described], version: int) -> Described
         stored = json.loads(path.read_bytes())
         if stored["format_version"] <= version:
             return kind.model_validate(stored)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         cause = explain(error) if isinstance(error, ValidationError) else error
         raise InputError(f"{path} is damaged ({cause}). Restore it from a copy or make it again.") from error
     raise InputError(

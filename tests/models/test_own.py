@@ -23,6 +23,7 @@ from toy import INPUTS, toy_dataset, toy_shot, with_values
 import strikepoint
 from strikepoint import InputError
 from strikepoint.models import register, registry
+from strikepoint.runtime.card import Card
 
 OWN = {
     "pointwise": POINTWISE,
@@ -163,6 +164,7 @@ def test_a_folder_cannot_name_code_to_import(toy, tmp_path, monkeypatch):
     weights = load_file(folder / "weights.safetensors")
     weights["plain._extra_state"] = torch.frombuffer(bytearray(stored), dtype=torch.uint8)
     save_file(weights, folder / "weights.safetensors")
+    Card.read(folder).write(folder)
     with pytest.raises(InputError, match=r"planted\.Net"):
         strikepoint.load(folder)
     assert "planted" not in sys.modules

@@ -4,7 +4,7 @@ import logging
 import sys
 from collections import defaultdict
 
-from strikepoint.cli.commands import app
+from strikepoint.cli.interruption import interruptible
 from strikepoint.errors import InputError, notices
 
 _MOST_ALIKE = 3
@@ -33,7 +33,10 @@ def main(arguments: list[str] | None = None) -> None:
     handler = _Notices()
     notices.addHandler(handler)
     try:
-        app(arguments, prog_name="strikepoint")
+        with interruptible():
+            from strikepoint.cli.commands import app
+
+            app(arguments, prog_name="strikepoint")
     except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)

@@ -1,10 +1,14 @@
 """The JSON file by which a model folder describes itself."""
 
+import hashlib
 from pathlib import Path
+
+from pydantic import Field
 
 from strikepoint.conditioning.learned import Alarms, BandWidths, Scaling
 from strikepoint.errors import InputError
 from strikepoint.models.design import Design
+from strikepoint.models.registry import EXPORTABLE
 from strikepoint.settings import Settings, read_versioned
 from strikepoint.shots.splits import Split
 from strikepoint.tasks.choosing import AnyTask
@@ -13,6 +17,7 @@ FORMAT_VERSION = 1
 CARD = "model.json"
 WEIGHTS = "weights.safetensors"
 GRAPH = "step.onnx"
+_WAY_OUT = "Restore the model folder from a copy or train again."
 
 
 class TrainingRecord(Settings):
@@ -52,13 +57,36 @@ class Card(Settings):
     alarms: Alarms | None = None
     task: AnyTask
     scaling: Scaling
+    checksums: dict[str, str] = Field(default_factory=dict)
+    """The SHA-256 of each other file of the folder."""
+
+    @property
+    def files(self) -> list[str]:
+        return [WEIGHTS, GRAPH] if self.design.name in EXPORTABLE else [WEIGHTS]
 
     @classmethod
     def read(cls, folder: Path) -> "Card":
         if not (folder / CARD).is_file():
+            if (folder / WEIGHTS).exists():
+                raise InputError(f"{folder} is damaged: its {CARD} is missing. {_WAY_OUT}")
             cause = f"has no {CARD}, so it is not a model" if folder.exists() else "does not exist"
             raise InputError(f"{folder} {cause}. Make a model with `strikepoint train`.")
         return read_versioned(folder / CARD, cls, FORMAT_VERSION)
 
     def write(self, folder: Path) -> None:
-        (folder / CARD).write_text(self.model_dump_json(indent=1), encoding="utf-8")
+        """Last, as it vouches for the other files."""
+        card = self.model_copy(update={"checksums": {name: _checksum(folder / name) for name in self.files}})
+        (folder / CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
+
+    def require_intact(self, folder: Path) -> None:
+        if missing := [name for name in self.files if not (folder / name).is_file()]:
+            raise InputError(f"{folder} is damaged: its {missing[0]} is missing. {_WAY_OUT}")
+        if changed := [name for name in self.files if _checksum(folder / name) != self.checksums.get(name)]:
+            # When no file fits the card, the card may be the stranger.
+            doubt = f", unless {CARD} is" if changed == self.files else ""
+            raise InputError(f"{folder / changed[0]} is damaged or another model's{doubt}. {_WAY_OUT}")
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

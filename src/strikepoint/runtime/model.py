@@ -125,6 +125,7 @@ class Model:
 def load(path: str | Path, *, refresh: int | None = None) -> Model:
     """Open a model folder. `refresh` changes the steps between a window model's passes."""
     card = Card.read(Path(path))
+    card.require_intact(Path(path))
     if refresh is not None:
         if refresh < 1:
             raise InputError(f"refresh is a number of steps, so it cannot be {refresh}. Give 1 or more.")

@@ -9,18 +9,30 @@ from typing import Any
 import lightning
 import torch
 from lightning.fabric.plugins import environments
+from lightning.fabric.plugins.io.torch_io import TorchCheckpointIO
 from lightning.pytorch.strategies import DDPStrategy
 from rich.progress import Progress, TextColumn
 
-from strikepoint.errors import InputError, notices
+from strikepoint.atomic import scratch_folder
+from strikepoint.errors import InputError
 from strikepoint.models.own import OwnNetwork
 from strikepoint.progress import progress_bar
 from strikepoint.training.learner import Learner
 from strikepoint.training.quiet import quietly
+from strikepoint.training.resuming import can_resume
 from strikepoint.training.team import Team
 
 CHECKPOINT_SECONDS = 5.0
 _MOST_TIME_SAVING = 0.02
+
+
+class _WholeCheckpoints(TorchCheckpointIO):
+    """Lightning's own writer goes through a temporary file that nobody removes after a kill."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None) -> None:
+        with scratch_folder(Path(path)) as scratch:
+            torch.save(checkpoint, scratch / "state")
+            (scratch / "state").replace(path)
 
 
 class _Checkpoints(lightning.Callback):
@@ -30,10 +42,7 @@ class _Checkpoints(lightning.Callback):
 
     def on_train_batch_start(self, trainer: lightning.Trainer, *_: Any) -> None:
         if trainer.strategy.broadcast((started := time.monotonic()) >= self.next_due):
-            unfinished = self.path.with_suffix(".partial")
-            trainer.save_checkpoint(unfinished, weights_only=False)
-            if trainer.is_global_zero:
-                unfinished.replace(self.path)
+            trainer.save_checkpoint(self.path, weights_only=False)
             self.next_due = started + max(CHECKPOINT_SECONDS, (time.monotonic() - started) / _MOST_TIME_SAVING)
 
 
@@ -84,8 +93,7 @@ def fit(learner: Learner, checkpoint: Path, team: Team) -> None:
 
     The other processes of a team end here.
     """
-    if resuming := checkpoint.exists():
-        notices.warning("Resuming the interrupted training in %s", checkpoint.parent)
+    resuming = can_resume(checkpoint)
     on_interrupt = signal.getsignal(signal.SIGINT)
     own = any(isinstance(part, OwnNetwork) for part in learner.modules())
     on_gpu = torch.cuda.is_available()
@@ -95,7 +103,7 @@ def fit(learner: Learner, checkpoint: Path, team: Team) -> None:
             devices=team.devices,
             num_nodes=team.nodes,
             strategy=DDPStrategy(find_unused_parameters=own, broadcast_buffers=False) if team.size > 1 else "auto",
-            plugins=[_environment(team)],
+            plugins=[_environment(team), _WholeCheckpoints()],
             use_distributed_sampler=False,
             sync_batchnorm=on_gpu and team.size > 1,
             precision=learner.recipe.precision,
@@ -113,7 +121,6 @@ def fit(learner: Learner, checkpoint: Path, team: Team) -> None:
         except SystemExit as error:
             if not (trainer.received_sigterm or isinstance(error.__context__, KeyboardInterrupt)):
                 raise
-            notices.warning("Interrupted. The same command goes on from the last checkpoint.")
             # Lightning would end with status 0 at a cluster's time limit, and end a notebook's process at Ctrl-C.
             if trainer.received_sigterm:
                 sys.exit(128 + signal.SIGTERM)

@@ -1,6 +1,7 @@
 """One training from start to model folder."""
 
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from pathlib import Path
 import torch
 
 from strikepoint.atomic import new_folder
+from strikepoint.disk_space import room_for
 from strikepoint.models.design import Design
 from strikepoint.models.registry import EXPORTABLE
 from strikepoint.runtime.card import GRAPH, Card, TrainingRecord
@@ -69,6 +71,7 @@ class Job:
             team.assembled(partial(self.run, out)),
             torch.random.fork_rng(devices=[]),
             threads(self.design.recipe.threads or max(1, torch.get_num_threads() // team.devices)),
+            room_for(f"temporary files in {tempfile.gettempdir()}", way_out="Free some space or set TMPDIR"),
             prepare(self.dataset, self.task, self.split, self.design.recipe, self.start) as data,
         ):
             checkpoint = checkpoint_for(out, self.identity)
@@ -77,11 +80,11 @@ class Job:
             card = self._card(taught)
             with new_folder(out) as folder:
                 save_networks(taught.networks, folder)
-                card.write(folder)
                 if self.design.name in EXPORTABLE:
                     from strikepoint.training.graphs import write_graph
 
                     write_graph(card, taught.networks[self.design.name], folder / GRAPH)
+                card.write(folder)
 
     def _card(self, taught: Teaching) -> Card:
         record = TrainingRecord(

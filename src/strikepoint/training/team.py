@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from strikepoint.atomic import scratch_folder
 from strikepoint.errors import InputError, notices
 from strikepoint.progress import unseen
 
@@ -71,7 +72,8 @@ class Team:
                 notices.addFilter(_silence)
                 stack.enter_context(unseen())
             elif self.size > 1 and self.launcher == "own":
-                meeting = Path(stack.enter_context(tempfile.TemporaryDirectory()), "meeting")
+                scratch = stack.enter_context(scratch_folder(Path(tempfile.gettempdir(), "strikepoint-team")))
+                meeting = Path(tempfile.mkdtemp(dir=scratch), "meeting")
                 followers = [_start(stack) for _ in range(1, self.size)]
                 for rank, follower in enumerate(followers, start=1):
                     _brief(follower, (follow, replace(self, rank=rank), meeting))

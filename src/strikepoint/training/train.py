@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from strikepoint.atomic import require_unused
 from strikepoint.errors import InputError, concerning, notices
 from strikepoint.models.design import Design
 from strikepoint.models.registry import DEFAULT_MODEL, DEFAULT_PRESET
@@ -14,6 +13,7 @@ from strikepoint.tasks.choosing import DEFAULT_TASK, TaskOptions, choose_task
 from strikepoint.training.budget import Budget, training_seconds
 from strikepoint.training.inheritance import Inheritance
 from strikepoint.training.parts import choose_split
+from strikepoint.training.resuming import require_untrained
 from strikepoint.training.team import Team
 
 
@@ -45,7 +45,7 @@ def train(
     `split` is three shares or a CSV file of shot and part. `settings` changes single values of the preset. With
     `start`, a saved model is fine-tuned, and its task and settings are the defaults.
     """
-    require_unused(Path(out))
+    require_untrained(Path(out))
     seconds, team = training_seconds(minutes, steps), Team.of(devices, nodes)
     require_seed(seed)
     dataset = open_dataset(dataset)

@@ -1,0 +1,48 @@
+"""Ctrl-C and SIGTERM end a command in good order, with one message."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# An interruption can be swallowed by a library, or leave one waiting for its own lock.
+GRACE_SECONDS = 10.0
+_MESSAGE = "Interrupted. No output is left half-written, and an unfinished command can be run again."
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Either signal unwinds the block, which removes its scratch. A second one ends the process at once."""
+    received: list[int] = []
+
+    def end_now() -> None:
+        os.write(2, f"{_MESSAGE}\n".encode())
+        os._exit(128 + received[0])
+
+    deadline = threading.Timer(GRACE_SECONDS, end_now)
+    deadline.daemon = True
+
+    def unwind(number: int, _: object) -> None:
+        received.append(number)
+        if len(received) > 1:
+            end_now()
+        deadline.start()
+        raise KeyboardInterrupt
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    # A shell makes its background jobs deaf to Ctrl-C, and they stay so.
+    before = {number: signal.signal(number, unwind) for number in numbers if signal.getsignal(number) != signal.SIG_IGN}
+    try:
+        yield
+    except BaseException:
+        # Libraries turn an interruption into errors of their own, above all while they load.
+        if not received:
+            raise
+        print(_MESSAGE, file=sys.stderr)
+        sys.exit(128 + received[0])
+    finally:
+        deadline.cancel()
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
