@@ -1,3 +1,6 @@
+import tracemalloc
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,6 +136,39 @@ def test_nothing_after_a_time_changes_anything_up_to_it(seed, step):
 
 
 @quick
+@given(seeds, st.integers(1, 400), st.sampled_from([100, 1000]))
+def test_a_shot_aligned_in_pieces_equals_one_aligned_whole(seed, piece, rate):
+    random = np.random.default_rng(seed)
+    raw = raw_of(**{name: random_signal(random, random.uniform(0.05, 0.3)) for name in "abc"})
+    raw["profile"] = raw.a * xr.DataArray([1, np.nan, 2], dims="r")
+    raw["sparse"] = raw.b.where(np.arange(len(raw.b)) % 9 == 4)
+    raw = align(raw, 700) if seed % 3 == 0 else raw
+    whole = align(raw, rate)
+    with mock.patch("strikepoint.shots.lazy.PIECE_VALUES", piece):
+        xr.testing.assert_identical(align(raw, rate, lazily=True).load(), whole)
+
+
+def test_clocks_that_count_from_different_moments_are_refused():
+    times, values = steady(1)
+    with pytest.raises(InputError, match="jumps from 1 to 5000 s"):
+        align(raw_of(ip=(times, values), te=(times + 5000, values)))
+    assert len(align(raw_of(ip=(times + 150, values), cold=(np.arange(200), np.ones(200))), 10).time) == 1991
+
+
+@pytest.mark.parametrize(
+    ("rate", "channels", "cause"), [(1e9, 1, "20,000,000 steps"), (1e6, 2000, "values a shot"), (1, 50_001, "channels")]
+)
+def test_a_shot_past_a_limit_is_refused_before_it_is_made(rate, channels, cause):
+    raw = xr.Dataset({"x": (("time", "r"), np.ones((11, channels)))}, {"time": np.arange(11) / 10})
+    tracemalloc.start()
+    with pytest.raises(InputError, match=cause):
+        align(raw, rate)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1e6
+
+
+@quick
 @given(seeds, st.integers(1, 250), st.integers(-50, 50))
 def test_averaging_keeps_the_integral(seed, factor, start):
     values = np.random.default_rng(seed).exponential(size=20 * factor)
@@ -202,6 +238,8 @@ def test_clocks_are_found_and_converted(name, times, attributes):
         ([0, 0.002, 0.001, 0.003], "runs backwards, from 0.002 to 0.001 at sample 3"),
         ([0, 0.001, np.nan, 0.003], "missing times"),
         ([0, 0.001, 0.002, 1e9], "stray time"),
+        ([0, 0.001, 0.002, 9000], "jumps from 0.002 to 9000 s"),
+        ([-1e9, 0, 0.001, 0.002], "stray time"),
         ([0, 0.001, 0.002, 1e308], "stray time"),
         ([0, 1, 2, 3], "seconds or milliseconds"),
         ([0, 0, 0.001, 0.001], "repeats its times"),

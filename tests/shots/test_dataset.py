@@ -7,8 +7,8 @@ from toy import toy_dataset, toy_shot, with_values
 
 import strikepoint
 from strikepoint import InputError
-from strikepoint.shots.dataset import write_dataset
 from strikepoint.shots.signals import Axis
+from strikepoint.shots.writing import write_dataset
 
 
 def test_later_shots_take_the_first_unit(tmp_path):
@@ -41,6 +41,28 @@ def test_a_bad_manifest_is_named(tmp_path, change, message):
     manifest.write_text(change(manifest.read_text()))
     with pytest.raises(InputError, match=rf"manifest\.json.*{message}"):
         strikepoint.Dataset(tmp_path / "data")
+
+
+def flip_a_value(path):
+    stored = bytearray(path.read_bytes())
+    stored[stored.index(toy_shot(1)["ip"].values[100:104].tobytes())] ^= 1
+    path.write_bytes(stored)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        flip_a_value,
+        lambda path: path.unlink(),
+        lambda path: path.write_bytes(path.read_bytes()[:-200]),
+        lambda path: path.write_bytes(path.with_name("2.nc").read_bytes()),
+    ],
+)
+def test_a_damaged_shot_is_named(tmp_path, damage):
+    dataset = write_dataset([toy_shot(1), toy_shot(2)], tmp_path / "data", 1000)
+    damage(dataset.file(1))
+    with pytest.raises(InputError, match=r"1\.nc: .*damaged"):
+        dataset[1]
 
 
 def test_inspect_counts_gaps_and_absences(tmp_path):

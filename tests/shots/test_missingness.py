@@ -6,8 +6,8 @@ import pytest
 from toy import toy_dataset, toy_shot, with_values
 
 import strikepoint
-from strikepoint.shots.dataset import write_dataset
 from strikepoint.shots.missingness import failing_together
+from strikepoint.shots.writing import write_dataset
 
 
 def test_shares_and_places_of_gaps(tmp_path):

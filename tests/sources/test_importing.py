@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.testing import assert_array_equal
 
 from strikepoint.errors import InputError
-from strikepoint.shots.dataset import write_dataset
+from strikepoint.shots.writing import write_dataset
 from strikepoint.sources import import_shots, read_shots
 
 SHOT = "time,ip\n0,1\n0.001,2\n0.002,3\n"
@@ -82,9 +82,62 @@ def test_absent_zero_and_empty_signals_stay_different(tmp_path, write):
     assert_array_equal([dataset.signals["beam"].read(shot).item() for shot in dataset], [0, np.nan, np.nan])
 
 
-def test_names_that_differ_in_case_between_shots_are_pointed_out(write, caplog):
-    numbers(write("1.csv", SHOT), write("2.csv", SHOT.upper()))
-    assert "IP and ip are kept as different signals" in caplog.text
+def test_a_name_in_another_letter_case_is_the_same_signal(tmp_path, write, caplog):
+    files = [write("1.csv", "time,ip [A]\n0,1\n"), write("2.csv", "TIME,IP [kA]\n0,1\n0.003,2\n")]
+    assert [list(shot) for shot in read_shots(files)] == [["ip"], ["ip"]]
+    dataset = import_shots(files, tmp_path / "out")
+    assert list(dataset.signals) == ["ip"]
+    assert_array_equal(dataset[2].ip, [1000, 1000, 1000, 2000])
+    assert_array_equal(dataset[2].ip_held, [0, 1, 1, 0])
+    assert "IP is taken to be ip" in caplog.text
+
+
+def test_names_that_one_shot_tells_apart_by_case_stay_apart(tmp_path, write):
+    files = [write("1.csv", "time,bt\n0,1\n"), write("2.csv", "time,bt,Bt\n0,1,2\n"), write("3.csv", "time,Bt\n0,3\n")]
+    assert [list(shot) for shot in import_shots(files, tmp_path / "out")] == [["bt"], ["bt", "Bt"], ["Bt"]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_order_of_columns_and_files_changes_no_value(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    tables = {}
+    for name, rate in {"a_1": 300, "b_1": 4000, "a_2": 1000, "b_2": 70}.items():
+        values = np.where(random.random((60, 3)) < 0.3, np.nan, random.normal(size=(60, 3)))
+        tables[name] = pd.DataFrame(values, columns=[name[0] + end for end in "xyz"]).assign(time=np.arange(60) / rate)
+    records = []
+    for run in ("first", "second"):
+        (tmp_path / run).mkdir()
+        files = [tmp_path / run / f"{name}.csv" for name in random.permutation(list(tables))]
+        for file in files:
+            tables[file.stem].sample(frac=1, axis=1, random_state=random).to_csv(file, index=False)
+        records.append(import_shots(files, tmp_path / run / "out").records)
+    assert records[0] == records[1]
+
+
+@pytest.mark.parametrize("kind", ["csv", "long", "nc", "dataset"])
+def test_only_keeps_the_chosen_signals_under_either_name(tmp_path, write, kind):
+    table = pd.DataFrame({"time": [0, 0.001], "ip": [1, 2], "te[1]": [3, 4], "te_core": [5, 6], "li": [7, 8]})
+    path = tmp_path / ("1.nc" if kind == "nc" else "1.csv")
+    if kind == "nc":
+        table.set_index("time").to_xarray().to_netcdf(path)
+    else:
+        (table.melt("time", var_name="signal") if kind == "long" else table).to_csv(path, index=False)
+    path = import_shots(path, tmp_path / "all").path if kind == "dataset" else path
+    signals = write("signals.yaml", "ip: {name: current}\nli: {name: inductance}")
+    (shot,) = read_shots(path, only=["IP", "te[1]", "induct*"], signals=signals)
+    assert {name: shot[name].values.tolist() for name in shot} == {
+        "current": [1, 2],
+        "te[1]": [3, 4],
+        "inductance": [7, 8],
+    }
+    with pytest.raises(InputError, match="fits tee in --only"):
+        import_shots(path, tmp_path / "out", only=["ip", "tee"])
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_shot_with_none_of_the_chosen_signals_is_left_out(write, caplog):
+    assert numbers(write("1.csv", SHOT), write("2.csv", "time,te\n0,1\n"), only=["te"]) == [2]
+    assert "Shot 1 is left out" in caplog.text
 
 
 def test_a_dataset_comes_through_unchanged(tmp_path):

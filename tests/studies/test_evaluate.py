@@ -4,7 +4,7 @@ from toy import toy_dataset, toy_shot
 
 import strikepoint
 from strikepoint import InputError, Status
-from strikepoint.shots.dataset import write_dataset
+from strikepoint.shots.writing import write_dataset
 
 
 @pytest.mark.parametrize("name", ["sentinel", "safedivertor"])

@@ -15,7 +15,8 @@ from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.metrics.alarms import Course
 from strikepoint.shots.dataset import ShotRecord
 from strikepoint.shots.signals import Axis, Signal
-from strikepoint.sources.reading import Bundle, Reading, bundles
+from strikepoint.sources.bundles import Bundle, bundles
+from strikepoint.sources.reading import Reading
 from strikepoint.studies.questions import Questions
 from strikepoint.studies.stress_scores import ShotTrial
 from strikepoint.studies.trials import Trials

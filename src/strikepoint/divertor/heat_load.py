@@ -11,8 +11,8 @@ from strikepoint.divertor.device import Device
 from strikepoint.divertor.profile import FLUX_UNIT, POSITION_UNIT, factor_to, positions_of
 from strikepoint.errors import InputError, listing
 from strikepoint.physics.arrays import Array
-from strikepoint.shots.alignment import LARGEST_VALUE
 from strikepoint.shots.clocks import Clock, find_clocks, is_clock_name
+from strikepoint.shots.resampling import LARGEST_VALUE
 from strikepoint.shots.signals import Axis, held_name, unit_of
 
 DEFAULT_TARGET = "heat_flux"

@@ -5,8 +5,8 @@ import xarray as xr
 
 from strikepoint.errors import InputError
 from strikepoint.physics.arrays import Array
-from strikepoint.shots.alignment import LARGEST_VALUE
 from strikepoint.shots.clocks import find_clocks
+from strikepoint.shots.resampling import LARGEST_VALUE
 from strikepoint.shots.signals import unit_of
 
 

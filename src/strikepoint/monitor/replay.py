@@ -10,7 +10,8 @@ import xarray as xr
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.shots.alignment import OWN_TIMES
 from strikepoint.shots.dataset import origin_of
-from strikepoint.sources.reading import Bundle, Reading, bundles
+from strikepoint.sources.bundles import Bundle, bundles
+from strikepoint.sources.reading import Reading
 from strikepoint.tasks.task import Array, Task
 
 

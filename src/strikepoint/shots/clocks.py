@@ -1,14 +1,16 @@
 """Raw time axes: finding them, and placing their samples on the even grid."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
 from strikepoint.errors import InputError, listing, notices
+from strikepoint.shots.lazy import row_slices, rows_of
 from strikepoint.shots.signals import unit_of
 from strikepoint.shots.units import Floats
 
@@ -32,42 +34,63 @@ def is_clock_name(name: Hashable) -> bool:
     return _CLOCK_NAME.fullmatch(str(name)) is not None
 
 
+def clock_unit(name: Hashable, variable: xr.Variable) -> str:
+    """As stated by an attribute or the end of the name; empty if by neither."""
+    if variable.dtype.kind == "m":
+        return "s"
+    suffix = re.search(f"{_UNIT_SUFFIX}$", str(name).lower())
+    return unit_of(variable).lower() or (suffix[1] if suffix else "")
+
+
 @dataclass(frozen=True)
 class Clock:
+    """Checked times. They are read a piece at a time, as there may be more than memory holds."""
+
     name: str
-    seconds: Floats
+    times: xr.Variable
     rounding: float
     """Relative precision of the number type that the times came in."""
     unit: str
     """The unit that the times came in, or empty if they stated none."""
+    bounds: Floats
+    """The first and last time, in seconds."""
 
     @classmethod
     def of(cls, name: str, variable: xr.Variable) -> "Clock":
-        times = variable.to_numpy()
-        unit = unit_of(variable).lower()
-        if times.dtype.kind == "m":
-            times, unit = times / np.timedelta64(1, "s"), "s"
-        if not unit and (suffix := re.search(f"{_UNIT_SUFFIX}$", name.lower())):
-            unit = suffix[1]
-        if times.dtype.kind not in "fiu" or (unit and unit not in SECONDS_IN):
-            given = f"'{unit}'" if unit else f"a form like '{times[0]}'"
+        unit = clock_unit(name, variable)
+        if variable.dtype.kind == "m":
+            variable = xr.Variable(variable.dims, variable.to_numpy() / np.timedelta64(1, "s"))
+        if variable.dtype.kind not in "fiu" or (unit and unit not in SECONDS_IN):
+            given = f"'{unit}'" if unit else f"a form like '{rows_of(variable, slice(1))[0]}'"
             raise InputError(
                 f"the clock '{name}' is not in s, ms, us or ns, but in {given}. "
                 "Give time as numbers on the shot's own clock."
             )
-        if not np.isfinite(times).all():
-            raise InputError(f"the clock '{name}' has missing times. Remove the samples that lack one.")
-        if (backwards := np.flatnonzero(times[1:] < times[:-1])).size:
-            index = backwards[0]
-            raise InputError(
-                f"the clock '{name}' runs backwards, from {times[index]:g} to {times[index + 1]:g} at sample "
-                f"{index + 2}. Sort the samples by time or, if they are of several shots, add a shot column."
-            )
-        if (farthest := max(-float(times[0]), float(times[-1]))) > 1e20:
-            raise InputError(f"the clock '{name}' reaches {farthest:g}. Remove the stray time.")
-        rounding = _rounding(times)
-        _require_distinct_times(name, times, rounding)
-        return cls(name, np.multiply(times, SECONDS_IN.get(unit, 1.0), dtype=np.float64), rounding, unit)
+        roundings, ends = [], []
+        for rows in row_slices(variable):
+            start = max(0, rows.start - 1)
+            times = rows_of(variable, slice(start, rows.stop))
+            _require_rising(name, times, start)
+            roundings.append(_rounding(times))
+            _require_distinct_times(name, times, roundings[-1])
+            ends += [times[0], times[-1]]
+        bounds = np.array([ends[0], ends[-1]], np.float64) * SECONDS_IN.get(unit, 1.0)
+        return cls(name, variable, min(roundings), unit, bounds)
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def part(self, rows: slice) -> Floats:
+        """In seconds."""
+        times, factor = rows_of(self.times, rows), SECONDS_IN.get(self.unit, 1.0)
+        return np.asarray(times, np.float64) if factor == 1 else np.multiply(times, factor, dtype=np.float64)
+
+    def parts(self) -> Iterator[Floats]:
+        return map(self.part, row_slices(self.times))
+
+    @cached_property
+    def seconds(self) -> Floats:
+        return self.part(slice(None))
 
     def _slack(self, ticks: Floats) -> Floats:
         # The floor covers clocks that were built by adding up a step.
@@ -75,21 +98,41 @@ class Clock:
 
     def span(self, rate: float) -> tuple[int, int]:
         """The grid ticks whose steps hold the first and the last sample."""
-        ticks = self.seconds[[0, -1]] * rate
+        ticks = self.bounds * rate
         first, last = np.ceil(ticks - self._slack(ticks))
         return int(first), int(last)
 
     def step_ends(self, ticks: Floats, rate: float) -> NDArray[np.intp]:
         """For each grid tick, how many samples lie at or before it."""
-        ends = np.searchsorted(self.seconds, (ticks + self._slack(ticks)) / rate, side="right")
-        ends[ticks >= self.span(rate)[1]] = len(self.seconds)
+        edges, ends = (ticks + self._slack(ticks)) / rate, np.zeros(len(ticks), np.intp)
+        for rows, seconds in zip(row_slices(self.times), self.parts(), strict=True):
+            first, end = np.searchsorted(edges, seconds[[0, -1]])
+            ends[first:end] = rows.start + np.searchsorted(seconds, edges[first:end], side="right")
+            ends[end:] = rows.stop
+        ends[ticks >= self.span(rate)[1]] = len(self)
         return ends
 
     def ticks_at(self, rate: float) -> bool:
         """Whether this is already an even clock of that rate, wherever it starts."""
+        if abs(np.ptp(self.bounds) * rate - len(self) + 1) > 2:
+            return False
         ticks = self.seconds * rate
         drift = ticks - ticks[0] - np.arange(len(ticks))
         return bool((np.abs(drift) <= 1e-3 + 2 * self._slack(ticks)).all())
+
+
+def _require_rising(name: str, times: Floats, start: int) -> None:
+    if not np.isfinite(times).all():
+        raise InputError(f"the clock '{name}' has missing times. Remove the samples that lack one.")
+    if (backwards := np.flatnonzero(times[1:] < times[:-1])).size:
+        index = backwards[0]
+        raise InputError(
+            f"the clock '{name}' runs backwards, from {times[index]:g} to {times[index + 1]:g} at sample "
+            f"{start + index + 2}. Remove a stray time, sort the samples by time or, if they are of several shots, "
+            "add a shot column."
+        )
+    if (farthest := max(-float(times[0]), float(times[-1]))) > 1e20:
+        raise InputError(f"the clock '{name}' reaches {farthest:g}. Remove the stray time.")
 
 
 def _rounding(times: Floats) -> float:
@@ -164,8 +207,8 @@ def clock_names(raw: xr.Dataset) -> dict[Hashable, Hashable]:
 def _refuse_second_clock(name: Hashable, lines: dict[Hashable, xr.Variable]) -> None:
     """A rising column such as `time.1`, or `time_te` beside `te`, times some signals, and nothing says which."""
     stem = re.sub(r"^time[_\-. ]?|[_\- ]time$", "", str(name), flags=re.IGNORECASE)
-    times = lines[name].to_numpy()
-    if stem != name and (stem in lines or stem in SECONDS_IN or stem.isdigit()) and times.dtype.kind in "fiu":
+    if stem != name and (stem in lines or stem in SECONDS_IN or stem.isdigit()) and lines[name].dtype.kind in "fiu":
+        times = rows_of(lines[name], slice(100_000))
         steps = np.diff(times[np.isfinite(times)])
         if steps.size and (steps > 0).all():
             raise InputError(
@@ -185,18 +228,18 @@ def find_clocks(raw: xr.Dataset) -> dict[Hashable, Clock]:
 
 
 def _require_known_unit(clocks: list[Clock]) -> None:
-    unstated = [clock for clock in clocks if not clock.unit and clock.seconds[-1] > clock.seconds[0]]
+    unstated = [clock for clock in clocks if not clock.unit and clock.bounds[1] > clock.bounds[0]]
     if not unstated:
         return
     name = unstated[0].name
-    step = min(_opening_step(clock.seconds) for clock in unstated)
+    step = min(_opening_step(clock) for clock in unstated)
     way_out = "State the unit: name it time_ms or time_s, or give its unit with --signals."
     if step >= SLOWEST_PLAUSIBLE_STEP:
         raise InputError(
             f"the clock '{name}' states no unit and advances by {step:g}, which could be seconds or "
             f"milliseconds. {way_out}"
         )
-    if step * len(unstated[0].seconds) > LONGEST_PLAUSIBLE_SHOT:
+    if step * len(unstated[0]) > LONGEST_PLAUSIBLE_SHOT:
         notices.warning(
             "The clock '%s' states no unit and is read as seconds, which makes a shot of over %g s. %s",
             name,
@@ -205,6 +248,6 @@ def _require_known_unit(clocks: list[Clock]) -> None:
         )
 
 
-def _opening_step(seconds: Floats) -> float:
-    steps = np.diff(seconds[:1000])
+def _opening_step(clock: Clock) -> float:
+    steps = np.diff(clock.part(slice(1000)))
     return float(np.median(steps[steps > 0])) if steps.any() else 0.0

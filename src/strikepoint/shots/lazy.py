@@ -1,9 +1,11 @@
 """Arrays too long to load, which stay on disk and are read a slice at a time."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from numpy.typing import DTypeLike, NDArray
 from xarray.backends import BackendArray
 from xarray.core import indexing
@@ -25,3 +27,57 @@ class _Sliced(BackendArray):
 def lazy_array(shape: tuple[int, ...], dtype: DTypeLike, read: ReadSlice) -> Any:
     """Data for an `xarray.Variable`. `read` gets an integer or a forward slice for each axis, at any later time."""
     return indexing.LazilyIndexedArray(_Sliced(shape, dtype, read))
+
+
+def is_long(values: float) -> bool:
+    """Whether a shot of so many values is better left on disk."""
+    return values > 4 * PIECE_VALUES
+
+
+def piece_rows(*row_shape: int) -> int:
+    return max(1, PIECE_VALUES // max(1, math.prod(row_shape)))
+
+
+def row_slices(variable: xr.Variable) -> list[slice]:
+    """Pieces of nearly equal length."""
+    count = math.ceil(len(variable) / piece_rows(*variable.shape[1:]))
+    rows = math.ceil(len(variable) / count) if count else 1
+    return [slice(start, min(start + rows, len(variable))) for start in range(0, len(variable), rows)]
+
+
+def rows_of(variable: xr.Variable, rows: slice) -> NDArray[Any]:
+    whole = rows.indices(len(variable)) == (0, len(variable), 1)
+    return variable.values if whole else variable[rows].values
+
+
+def pieces_of(variable: xr.Variable) -> Iterator[NDArray[Any]]:
+    return (rows_of(variable, rows) for rows in row_slices(variable))
+
+
+def on_axes(variable: xr.Variable, axes: Iterable[Hashable]) -> xr.Variable:
+    """The same data, still unloaded, under other names for its dimensions."""
+    renamed = variable.to_base_variable().copy(deep=False)
+    renamed.dims = tuple(axes)
+    return renamed
+
+
+def unindexed(
+    variables: Mapping[Any, xr.Variable], coordinates: Mapping[Any, xr.Variable], attributes: Mapping[Any, Any]
+) -> xr.Dataset:
+    """A raw dataset. The index that xarray would give each coordinate loads it."""
+    axes = {name: variable for name, variable in variables.items() if variable.dims == (name,)}
+    signals = {name: variable for name, variable in variables.items() if name not in axes}
+    return xr.Dataset(signals, xr.Coordinates({**axes, **coordinates}, indexes={}), dict(attributes))
+
+
+def renamed(raw: xr.Dataset, names: Mapping[Any, Hashable]) -> xr.Dataset:
+    """With new names for some variables and dimensions, and nothing loaded."""
+    variables = {
+        name: on_axes(variable, [names.get(axis, axis) for axis in variable.dims])
+        for name, variable in raw.variables.items()
+    }
+    return unindexed(
+        {names.get(name, name): variables[name] for name in raw.data_vars},
+        {names.get(name, name): variables[name] for name in raw.coords},
+        raw.attrs,
+    )

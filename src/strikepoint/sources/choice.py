@@ -3,6 +3,11 @@
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+import xarray as xr
+
+from strikepoint.errors import InputError, listing
+from strikepoint.shots.clocks import clock_names
+from strikepoint.shots.signals import held_name
 from strikepoint.sources.signal_file import SignalFile
 
 
@@ -16,7 +21,10 @@ class Choice:
 
     def __call__(self, name: str) -> bool:
         """Whether a signal is chosen, under this name or the one that the signals file gives it."""
-        names = {name.lower(), self.signals.new_name(name).lower()}
+        if not self.patterns:
+            return True
+        former = (old for old, entry in self.signals.entries.items() if entry.name == name)
+        names = {spelling.lower() for spelling in (name, self.signals.new_name(name), *former)}
         # Brackets are part of many names, so only * and ? are special.
         fitting = {
             pattern
@@ -24,4 +32,20 @@ class Choice:
             if any(fnmatchcase(spelling, pattern.lower().replace("[", "[[]")) for spelling in names)
         }
         self.matched |= fitting
-        return bool(fitting) or not self.patterns
+        return bool(fitting)
+
+    def narrowed(self, part: xr.Dataset) -> xr.Dataset:
+        """A shot's chosen signals with their clocks; nothing if it has none."""
+        if not self.patterns:
+            return part
+        clocks = clock_names(part)
+        chosen = {name for name in part.data_vars if name not in clocks.values() and self(str(name))}
+        axes = {axis for name in chosen for axis in part.variables[name].dims}
+        kept = chosen | axes | {clocks.get(axis) for axis in axes} | {held_name(str(name)) for name in chosen}
+        return part.drop_vars([name for name in part.variables if name not in kept])
+
+    def require_matches(self) -> None:
+        if unmatched := [pattern for pattern in self.patterns if pattern not in self.matched]:
+            raise InputError(
+                f"no shot has a signal that fits {listing(unmatched)} in --only. `strikepoint inspect` lists the names."
+            )

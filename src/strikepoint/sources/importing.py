@@ -7,13 +7,16 @@ from typing import NamedTuple, TypeVar
 
 import xarray as xr
 
-from strikepoint.atomic import require_unused
 from strikepoint.cluster import Cluster, Workers
 from strikepoint.progress import track
 from strikepoint.shots.alignment import DEFAULT_RATE
-from strikepoint.shots.dataset import Dataset, Staged, complete, new_dataset, stage
+from strikepoint.shots.dataset import Dataset
+from strikepoint.shots.spelling import respelled, respellings
+from strikepoint.shots.staging import Staged, stage
+from strikepoint.shots.writing import manifest_so_far, scratch_for, store
+from strikepoint.sources.bundles import Bundle, bundles
 from strikepoint.sources.quench_labels import Derivation, derive_ending, report_endings
-from strikepoint.sources.reading import Bundle, Reading, Sources, bundles
+from strikepoint.sources.reading import Reading, Sources
 
 Item = TypeVar("Item")
 
@@ -47,10 +50,11 @@ def read_shots(
 
 
 def _each_shot(reading: Reading, shown: bool) -> Iterator[xr.Dataset]:
-    numbers = []
+    numbers, known = [], set[str]()
     for bundle in _tracked(_bundles(reading, Workers(), shown), "Reading shots", shown):
-        for shot in reading.shots(bundle):
-            reading.compare_spellings(shot.data_vars)
+        for given in reading.shots(bundle):
+            shot = respelled(given, respellings(given.data_vars, known))
+            known.update(map(str, shot.data_vars))
             numbers.append(shot.attrs["shot"])
             yield shot
     reading.report(numbers)
@@ -60,40 +64,39 @@ def import_shots(
     sources: Sources,
     out: str | Path,
     *,
-    rate: float = DEFAULT_RATE,
+    rate: float | None = None,
     signals: str | Path | None = None,
     events: str | Path | None = None,
     only: Iterable[str] | None = None,
     workers: int | None = 1,
     scheduler: str | None = None,
 ) -> Dataset:
-    """Write the shots that `read_shots` gives as the new dataset `out`, whole or not at all.
+    """Write the shots that `read_shots` gives into the dataset `out`, all or none.
 
+    A dataset that exists is added to, at its own rate, and none of its shots is ever replaced.
     Without `events`, endings that are unknown are derived from the plasma current where it shows them clearly.
     The files are shared out among so many `workers` on this machine, or those of a Dask `scheduler`.
     """
-    require_unused(Path(out))
-    cluster, reading = (
-        Cluster(workers, scheduler),
-        Reading(sources, rate, signals, events, anywhere=bool(scheduler), only=only),
-    )
-    files = reading.files
-    heavy = len(files) >= _HEAVY_FILES or sum(path.path.stat().st_size for path in files) >= _HEAVY_BYTES
-    with new_dataset(Path(out)) as (folder, scratch), cluster.opened(len(files), heavy) as team:
-        complete(_staged(reading, scratch, team), folder, rate)
+    out, cluster = Path(out), Cluster(workers, scheduler)
+    before = manifest_so_far(out, rate, DEFAULT_RATE)
+    reading = Reading(sources, before.rate, signals, events, anywhere=bool(scheduler), only=only)
+    files = [file.path for file in reading.files if file.path.exists()]
+    heavy = len(files) >= _HEAVY_FILES or sum(path.stat().st_size for path in files) >= _HEAVY_BYTES
+    with scratch_for(out) as scratch, cluster.opened(len(reading.files), heavy) as team:
+        store(_staged(reading, scratch, team), before, out, scratch)
     return Dataset(out)
 
 
 class _Delivery(NamedTuple):
     shots: list[Staged]
     derivations: list[Derivation]
-    matched: set[str]
-    """The entries of the signals file that have been of use."""
+    matched: tuple[set[str], set[str]]
+    """The entries of the signals file and of --only that have been of use."""
 
 
 def _stage(reading: Reading, scratch: Path, bundle: Bundle) -> _Delivery:
-    delivery = _Delivery([], [], reading.signals.matched)
-    for shot in reading.shots(bundle):
+    delivery = _Delivery([], [], (reading.signals.matched, reading.choice.matched))
+    for shot in reading.shots(bundle, lazily=True):
         if not reading.events and (derivation := derive_ending(shot)):
             delivery.derivations.append(derivation)
         delivery.shots.append(stage(shot, scratch))
@@ -106,9 +109,9 @@ def _staged(reading: Reading, scratch: Path, workers: Workers) -> Iterator[Stage
     for deliver in _tracked(deliveries, "Reading shots"):
         delivery = deliver()
         derivations += delivery.derivations
-        reading.signals.matched |= delivery.matched
+        reading.signals.matched |= delivery.matched[0]
+        reading.choice.matched |= delivery.matched[1]
         for shot in delivery.shots:
-            reading.compare_spellings(signal.name for signal in shot.signals)
             numbers.append(shot.record.shot)
             yield shot
     reading.report(numbers)

@@ -7,6 +7,7 @@ import xarray as xr
 
 from strikepoint.errors import InputError, concerning, listing
 from strikepoint.shots.clocks import find_clocks
+from strikepoint.shots.lazy import on_axes, renamed, unindexed
 from strikepoint.sources.shot_file import ShotFile
 
 
@@ -27,21 +28,22 @@ def joined(parts: dict[ShotFile, xr.Dataset], shot: int) -> xr.Dataset:
                 "Leave one out or, if they are different shots, end each name with its number."
             )
     users = Counter(axis for part in separate.values() for axis in {*part.dims, *part.data_vars})
-    renamed = [_with_private_axes(part, users) for part in separate.values()]
-    return xr.Dataset(
-        {name: part.variables[name] for part in renamed for name in part.data_vars},
-        {name: part.variables[name] for part in renamed for name in part.coords},
-        {key: value for part in reversed(renamed) for key, value in part.attrs.items()},
+    apart = [_with_private_axes(part, users) for part in separate.values()]
+    return unindexed(
+        {name: part.variables[name] for part in apart for name in part.data_vars},
+        {name: part.variables[name] for part in apart for name in part.coords},
+        {key: value for part in reversed(apart) for key, value in part.attrs.items()},
     )
 
 
 def _on_private_clocks(part: xr.Dataset, place: int) -> xr.Dataset:
-    for count, (axis, clock) in enumerate(find_clocks(part).items()):
-        private = f"time {place}.{count}"
-        times = xr.Variable(private, part.variables[clock.name].to_numpy(), {"units": clock.unit or "s"})
-        part = part.drop_vars([clock.name, axis], errors="ignore")
-        part = (part.rename_dims({axis: private}) if axis in part.dims else part).assign_coords({private: times})
-    return part
+    clocks = find_clocks(part)
+    private = {axis: f"time {place}.{count}" for count, axis in enumerate(clocks)}
+    part = part.drop_vars([*clocks, *(clock.name for clock in clocks.values())], errors="ignore")
+    times = {private[axis]: on_axes(clock.times, [private[axis]]) for axis, clock in clocks.items()}
+    for axis, clock in clocks.items():
+        times[private[axis]].attrs = {"units": clock.unit or "s"}
+    return renamed(part, private).assign_coords(xr.Coordinates(times, indexes={}))
 
 
 def _with_private_axes(part: xr.Dataset, users: Counter[Hashable]) -> xr.Dataset:
@@ -50,4 +52,4 @@ def _with_private_axes(part: xr.Dataset, users: Counter[Hashable]) -> xr.Dataset
     for axis in [axis for axis in part.dims if users[axis] > 1]:
         signals = [str(name) for name in part.data_vars if axis in part.variables[name].dims]
         renames[axis] = f"{min(signals, default='unused')}-{axis}"
-    return part.rename(renames)
+    return renamed(part, renames)

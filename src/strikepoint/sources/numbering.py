@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from strikepoint.errors import InputError, notices
 from strikepoint.shots.clocks import clock_names
+from strikepoint.shots.lazy import pieces_of
 from strikepoint.sources.names import ROW, is_shot_name
 
 Selection = dict[Hashable, Any]
@@ -90,8 +91,9 @@ def cut_out(raw: xr.Dataset, selection: Selection) -> xr.Dataset:
 def _without_padding(shot: xr.Dataset) -> xr.Dataset:
     """Drop samples with neither a time nor a value, which fill shots up to a common length."""
     for axis, name in clock_names(shot).items():
-        times = shot.variables[name].to_numpy()
-        if times.dtype.kind == "f" and (padding := np.isnan(times)).any():
+        clock = shot.variables[name]
+        if clock.dtype.kind == "f" and any(np.isnan(times).any() for times in pieces_of(clock)):
+            padding = np.concatenate([np.isnan(times) for times in pieces_of(clock)])
             signals = [variable for variable in shot.data_vars.values() if axis in variable.dims]
             if all(variable.isel({axis: padding}).isnull().all() for variable in signals):
                 shot = shot.isel({axis: ~padding})

@@ -1,6 +1,7 @@
 """Shots in Parquet tables."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,29 +14,51 @@ from numpy.typing import NDArray
 
 from strikepoint.errors import concerning
 from strikepoint.shots.files import reading_as
+from strikepoint.shots.lazy import is_long, piece_rows
 from strikepoint.sources.attributes import shot_attributes
 from strikepoint.sources.columns import Column, dataset_of
 from strikepoint.sources.names import Wanted, is_shot_name, split_header
 
 
 def read(path: Path, wanted: Wanted) -> xr.Dataset:
-    with concerning(path):
-        with reading_as("Parquet"), pq.ParquetFile(path) as file:
-            schema = file.schema_arrow
-            names = [name for name in dict.fromkeys(schema.names) if wanted(split_header(name)[0])]
-            table = file.read(names, use_threads=False)
-            columns = [
-                Column(
-                    field.name,
-                    _values(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()),
-                    _unit(field),
-                )
-                for field, column in zip(table.schema, table.columns, strict=True)
-            ]
-            ranges = [column for column in _range_indexes(schema) if wanted(split_header(column.header)[0])]
-            attributes = _attributes(schema.metadata or {})
-        raw = dataset_of(columns + [column for column in ranges if len(column.values) == table.num_rows])
-    raw.attrs = shot_attributes(attributes)
+    with concerning(path), reading_as("Parquet"), pq.ParquetFile(path) as file:
+        return _dataset(file, file.read(_names(file, wanted), use_threads=False), wanted, 0)
+
+
+def pieces(path: Path, wanted: Wanted) -> Iterator[xr.Dataset]:
+    # With a buffer, a huge row group is not read whole.
+    with concerning(path), reading_as("Parquet"), pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+        names, stored = _names(file, wanted), file.metadata
+        groups = map(stored.row_group, range(stored.num_row_groups))
+        values = sum(group.column(place).num_values for group in groups for place in range(stored.num_columns))
+        if not names or not is_long(values):
+            yield _dataset(file, file.read(names, use_threads=False), wanted, 0)
+            return
+        start = 0
+        for batch in file.iter_batches(piece_rows(values // stored.num_rows), None, names, False):
+            yield _dataset(file, pa.Table.from_batches([batch]), wanted, start)
+            start += len(batch)
+
+
+def _names(file: pq.ParquetFile, wanted: Wanted) -> list[str]:
+    return [name for name in dict.fromkeys(file.schema_arrow.names) if wanted(split_header(name)[0])]
+
+
+def _dataset(file: pq.ParquetFile, table: pa.Table, wanted: Wanted, start: int) -> xr.Dataset:
+    """Of the rows in `table`, which begin at that row of the file."""
+    columns = [
+        Column(
+            field.name, _values(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()), _unit(field)
+        )
+        for field, column in zip(table.schema, table.columns, strict=True)
+    ]
+    schema = file.schema_arrow
+    for name, numbers in _range_indexes(schema).items():
+        if wanted(split_header(name)[0]) and len(numbers) == file.metadata.num_rows:
+            here = numbers[start : start + table.num_rows]
+            columns.append(Column(name, np.arange(here.start, here.stop, here.step)))
+    raw = dataset_of(columns)
+    raw.attrs = shot_attributes(_attributes(schema.metadata or {}))
     return raw
 
 
@@ -44,13 +67,13 @@ def _unit(field: pa.Field) -> str:
     return str(metadata.get(b"units", metadata.get(b"unit", b"")).decode())
 
 
-def _range_indexes(schema: pa.Schema) -> list[Column]:
+def _range_indexes(schema: pa.Schema) -> dict[str, range]:
     """Pandas stores an evenly spaced integer index as its bounds alone."""
-    return [
-        Column(str(index["name"]), np.arange(index["start"], index["stop"], index["step"]))
+    return {
+        str(index["name"]): range(index["start"], index["stop"], index["step"])
         for index in (schema.pandas_metadata or {}).get("index_columns", [])
         if isinstance(index, dict) and index["name"] is not None
-    ]
+    }
 
 
 def _attributes(metadata: dict[bytes, bytes]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import xarray as xr
 from strikepoint.errors import listing, notices
 from strikepoint.physics.quench import ShotEnding, ending_from_current
 from strikepoint.shots.current import plasma_current
+from strikepoint.shots.dataset import DERIVED
 from strikepoint.shots.signals import Signal, held_steps
 
 
@@ -23,7 +24,7 @@ def derive_ending(shot: xr.Dataset) -> Derivation | None:
     current = _current_of(shot)
     ending = _ending_of(shot, current.name) if current else ShotEnding("undetermined")
     if ending.verdict != "undetermined":
-        shot.attrs.update(disruption_time=ending.time, disruption_source="current quench")
+        shot.attrs.update(disruption_time=ending.time, disruption_source=DERIVED)
     return Derivation(ending.verdict, current.name if current else None)
 
 

@@ -1,18 +1,25 @@
-"""From files to aligned shots. Files that hold parts of the same shots are read together, and apart from the rest."""
+"""From files to aligned shots."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
+import pandas as pd
 import xarray as xr
 
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.shots.alignment import align, require_possible_rate
 from strikepoint.shots.clocks import is_clock_name
 from strikepoint.shots.files import read_shot
+from strikepoint.shots.spill import Spill
+from strikepoint.sources.bundles import Bundle, holders_in
 from strikepoint.sources.choice import Choice
 from strikepoint.sources.discovery import find_files, is_dataset_file
 from strikepoint.sources.events import Events
+from strikepoint.sources.formats import is_table, read_file, read_pieces
+from strikepoint.sources.in_memory import InMemory, raw_of
 from strikepoint.sources.joining import joined
 from strikepoint.sources.long_format import widened
 from strikepoint.sources.names import Wanted, everything, is_shot_name
@@ -20,35 +27,22 @@ from strikepoint.sources.numbering import Selection, cut_out, number_in_name, st
 from strikepoint.sources.remote import fetch, scheme_of
 from strikepoint.sources.shot_file import ShotFile
 from strikepoint.sources.signal_file import SignalFile
+from strikepoint.sources.stacking import Stack
 
-Sources = str | Path | Sequence[str | Path]
-Bundle = dict[ShotFile, list[int]]
-"""Files with the numbers of their shots."""
-
-
-def _holders(files: Bundle) -> dict[int, list[ShotFile]]:
-    holders = defaultdict(list)
-    for path, numbers in files.items():
-        for number in numbers:
-            holders[number].append(path)
-    return holders
+Source = str | Path | InMemory
+Sources = Source | Sequence[Source]
+_Parts = dict[int | None, Callable[[], xr.Dataset]]
+"""By the number that a file states, if any, a call that cuts that shot out of it."""
+_WHOLE: dict[int | None, Selection] = {None: {}}
 
 
-def bundles(files: Bundle) -> list[Bundle]:
-    """The sets of files that are linked by shared shots, in the files' order."""
-    holders, found = _holders(files), []
-    places = {path: place for place, path in enumerate(files)}
-    waiting = set(files)
-    for first in files:
-        if first in waiting:
-            waiting.remove(first)
-            linked = [first]
-            for path in linked:
-                further = {other for number in files[path] for other in holders.pop(number, ())} & waiting
-                linked += further
-                waiting -= further
-            found.append({path: files[path] for path in sorted(linked, key=places.__getitem__)})
-    return found
+def _held(raw: xr.Dataset, path: Path, wanted: Wanted) -> xr.Dataset:
+    return raw
+
+
+def _file_of(data: InMemory, place: int) -> ShotFile:
+    with concerning(origin := f"source {place} (a {type(data).__name__})"):
+        return ShotFile(Path("in memory"), origin, partial(_held, raw_of(data)))
 
 
 class Reading:
@@ -64,102 +58,133 @@ class Reading:
         """With `anywhere`, paths hold in any working folder."""
         require_possible_rate(rate)
         self.rate = rate
-        self.spellings: dict[str, set[str]] = {}
         self.signals = SignalFile(signals)
         self.events = Events.read(Path(events)) if events else None
-        given = [sources] if isinstance(sources, str | Path) else sources
         self.choice = Choice(only, self.signals)
-        remote = [str(source) for source in given if scheme_of(source)]
-        local = [source for source in given if not scheme_of(source)]
-        paths = (
-            find_files(local, self.events.path if self.events else None, self.signals) if local or not remote else []
-        )
-        self.files = [ShotFile(path.absolute() if anywhere else path) for path in paths] + fetch(remote, self.choice)
+        local, remote, held = [], [], []
+        for place, source in enumerate(
+            [sources] if isinstance(sources, str | Path | xr.Dataset | pd.DataFrame | Mapping) else sources, 1
+        ):
+            if not isinstance(source, str | Path):
+                held.append(_file_of(source, place))
+            elif scheme_of(source):
+                remote.append(str(source))
+            else:
+                local.append(Path(source).expanduser().absolute() if anywhere else source)
+        if local or not (remote or held):
+            held[:0] = find_files(local, self.events.path if self.events else None, self.signals)
+        self.files = held + fetch(remote, self.choice)
 
-    def numbers_in(self, path: ShotFile, alone_too: bool = False) -> list[int]:
+    def numbers_in(self, file: ShotFile, alone_too: bool = False) -> list[int]:
         """A first look tells which files join, so that only those share memory. A lone file needs none."""
-        return list(self._open(path, self._numbers_shots)[1]) if alone_too or len(self.files) > 1 else []
+        if len(self.files) == 1 and not alone_too:
+            return []
+        stated = dict.fromkeys(number for _, shots in self._pieces(file, self._numbers_shots) for number in shots)
+        return list(stated) or [self._number_from_name(file)]
 
-    def shots(self, bundle: Bundle) -> Iterator[xr.Dataset]:
-        opened: dict[ShotFile, tuple[xr.Dataset, dict[int, Selection]]] = {}
+    def shots(self, bundle: Bundle, lazily: bool = False) -> Iterator[xr.Dataset]:
+        """With `lazily`, the values of a long shot are not loaded."""
+        opened: dict[ShotFile, dict[int, Callable[[], xr.Dataset]]] = {}
         if len(bundle) == 1:
-            opened = {path: self._open(path, everything) for path in bundle}
-            bundle = {path: list(selections) for path, (_, selections) in opened.items()}
-        for number, paths in _holders(bundle).items():
+            opened = {file: self._numbered_parts(file) for file in bundle}
+            bundle = {file: list(parts) for file, parts in opened.items()}
+        for number, files in holders_in(bundle).items():
             parts = {}
-            for path in paths:
-                raw, selections = opened[path] = opened.get(path) or self._open(path, everything)
-                with concerning(path):
-                    parts[path] = self._part(path, raw, selections.pop(number))
-                if not selections:
-                    del opened[path]
-            yield self._aligned(parts, number, several=len(bundle[paths[0]]) > 1)
+            for file in files:
+                waiting = opened[file] = opened.get(file) or self._numbered_parts(file)
+                with concerning(file):
+                    parts[file] = waiting.pop(number)()
+                if not waiting:
+                    del opened[file]
+            if parts := {file: part for file, part in parts.items() if part.data_vars or not self.choice.patterns}:
+                yield self._aligned(parts, number, several=len(bundle[files[0]]) > 1, lazily=lazily)
+            else:
+                notices.warning("Shot %s is left out, as it has none of the signals of --only.", number)
 
-    def parts_of(self, path: ShotFile, numbered: bool) -> Iterator[tuple[int | None, xr.Dataset]]:
+    def parts_of(self, file: ShotFile, numbered: bool) -> Iterator[tuple[int | None, xr.Dataset]]:
         """The shots of one file, neither joined nor aligned. Unless `numbered`, one may have no number."""
-        raw, stated = self._read(path, everything)
-        with concerning(path):
-            alone = None if stated else self._number_from_name(path) if numbered else number_in_name(path.path)
-            for number, selection in stated.items() or [(alone, Selection())]:
-                timed = any(map(is_clock_name, map(str, raw.variables)))
-                yield number, self._part(path, raw, selection) if timed or selection else raw
+        parts = self._parts(file, timeless_too=True)
+        for number, part in parts.items():
+            if number is None:
+                number = self._number_from_name(file) if numbered else number_in_name(file.path)
+            with concerning(file):
+                yield number, part()
 
     def report(self, numbers: list[int]) -> None:
         """Once all is read."""
         self.signals.report_unmatched()
+        self.choice.require_matches()
         if self.events:
             self.events.report_unlisted(numbers)
 
     def _numbers_shots(self, name: str) -> bool:
         return is_shot_name(self.signals.new_name(name))
 
-    def _read(self, path: ShotFile, wanted: Wanted) -> tuple[xr.Dataset, dict[int, Selection]]:
+    def _is_needed(self, name: str) -> bool:
+        new = self.signals.new_name(name)
+        return self.choice(name) or is_shot_name(new) or (new != name and is_clock_name(new))
+
+    def _pieces(self, file: ShotFile, wanted: Wanted) -> Iterator[tuple[xr.Dataset, dict[int, Selection]]]:
         """A file's variables under their new names, and where each shot that it states lies in them."""
-        if is_dataset_file(path.path):
-            with concerning(path):
-                raw = read_shot(path.path) if wanted is everything else xr.Dataset()
-                return self.signals.apply(raw), {int(path.path.stem): {}}
-        raw = path.reader(path.path, wanted)
-        with concerning(path):
-            raw = self.signals.apply(raw)
-            return raw, stated_shots(raw)
+        if is_dataset_file(file.path):
+            with concerning(file):
+                raw = xr.Dataset() if wanted == self._numbers_shots else read_shot(file.path, lazily=True)
+                yield self.signals.apply(raw), {int(file.path.stem): {}}
+            return
+        for raw in read_pieces(file.path, wanted) if file.reader is read_file else [file.reader(file.path, wanted)]:
+            with concerning(file):
+                named = self.signals.apply(raw)
+                stated = stated_shots(named)
+            yield named, stated
 
-    def _open(self, path: ShotFile, wanted: Wanted) -> tuple[xr.Dataset, dict[int, Selection]]:
-        raw, stated = self._read(path, wanted)
-        with concerning(path):
-            return raw, stated or {self._number_from_name(path): {}}
+    def _parts(self, file: ShotFile, timeless_too: bool = False) -> _Parts:
+        # Only its contents tell which of a table's columns a signal needs.
+        choosing = self.choice.patterns and not is_table(file.path)
+        pieces = (
+            {number: partial(self._part, file, raw, rows, timeless_too) for number, rows in (stated or _WHOLE).items()}
+            for raw, stated in self._pieces(file, self._is_needed if choosing else everything)
+        )
+        first, second = next(pieces), next(pieces, None)
+        if second is None:
+            return dict(first)
+        stacks: dict[int | None, Stack] = defaultdict(partial(Stack, Spill()))
+        for piece in chain([first, second], pieces):
+            with concerning(file):
+                for number, part in piece.items():
+                    stacks[number].add(part())
+        return {number: stack.stacked for number, stack in stacks.items()}
 
-    def _number_from_name(self, path: ShotFile) -> int:
-        if (number := number_in_name(path.path)) is not None:
-            return number
-        if len(self.files) > 1:
-            raise InputError("it has no shot number. End its name with the number, or add a shot column.")
-        notices.warning("%s has no shot number in it or in its name, and is taken as shot 0.", path)
+    def _numbered_parts(self, file: ShotFile) -> dict[int, Callable[[], xr.Dataset]]:
+        parts = self._parts(file)
+        return {self._number_from_name(file) if number is None else number: part for number, part in parts.items()}
+
+    def _number_from_name(self, file: ShotFile) -> int:
+        with concerning(file):
+            if (number := number_in_name(file.path)) is not None:
+                return number
+            if len(self.files) > 1:
+                raise InputError("it has no shot number. End its name with the number, or add a shot column.")
+        notices.warning("%s has no shot number in it or in its name, and is taken as shot 0.", file)
         return 0
 
-    def _part(self, path: ShotFile, raw: xr.Dataset, selection: Selection) -> xr.Dataset:
-        if is_dataset_file(path.path):
+    def _part(self, file: ShotFile, raw: xr.Dataset, selection: Selection, timeless_too: bool) -> xr.Dataset:
+        if self.choice.patterns and all(map(is_shot_name, raw.data_vars)):
+            return xr.Dataset()
+        if timeless_too and not selection and not any(map(is_clock_name, raw.variables)):
             return raw
-        part = cut_out(raw, selection)
-        # The signals of a long table have names to match only once it is widened.
-        return part if (wide := widened(part)) is part else self.signals.apply(wide)
+        if not is_dataset_file(file.path):
+            raw = cut_out(raw, selection)
+            # The signals of a long table have names to match only once it is widened.
+            raw = raw if (wide := widened(raw)) is raw else self.signals.apply(wide)
+        return self.choice.narrowed(raw)
 
-    def _aligned(self, parts: dict[ShotFile, xr.Dataset], number: int, several: bool) -> xr.Dataset:
+    def _aligned(self, parts: dict[ShotFile, xr.Dataset], number: int, several: bool, lazily: bool) -> xr.Dataset:
         raw, source = joined(parts, number), listing(parts)
         with concerning(f"{source}, shot {number}" if several else source):
-            shot = align(raw, self.rate, keep_even_clock=all(is_dataset_file(file.path) for file in parts))
+            stored = all(is_dataset_file(file.path) for file in parts)
+            shot = align(raw, self.rate, keep_even_clock=stored, lazily=lazily)
         shot.attrs["shot"] = number
         shot.encoding["source"] = source
         if self.events:
             self.events.label(shot)
         return shot
-
-    def compare_spellings(self, signals: Iterable[object]) -> None:
-        for name in (names := set(map(str, signals))):
-            earlier = self.spellings.setdefault(name.lower(), set())
-            if name not in earlier and earlier - names:
-                notices.warning(
-                    "%s are kept as different signals. If they are one, give them one name with --signals.",
-                    " and ".join(sorted(earlier | {name})),
-                )
-            earlier.add(name)

@@ -19,6 +19,8 @@ def unaligned_shots(sources: Sources, signals: str | Path | None, numbered: bool
     reading = Reading(sources, DEFAULT_RATE, signals, None)
     for path in track(reading.files, "Reading shots"):
         for number, part in reading.parts_of(path, numbered):
+            with concerning(path):
+                part = xr.Dataset(part.data_vars.variables, part.coords.variables, part.attrs).load()
             yield path.path, part if number is None else part.assign_attrs(shot=number)
     reading.signals.report_unmatched()
 

@@ -1,0 +1,147 @@
+"""Shots on their way into a dataset: written to scratch files, and brought to the dataset's names and units."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from strikepoint.errors import InputError, concerning, notices
+from strikepoint.shots.dataset import DERIVED, Manifest, ShotRecord
+from strikepoint.shots.files import read_shot, write_shot
+from strikepoint.shots.lazy import lazy_array, pieces_of
+from strikepoint.shots.signals import Signal
+from strikepoint.shots.spelling import respelled, respellings
+from strikepoint.shots.units import convert
+
+
+class Staged(NamedTuple):
+    path: Path
+    record: ShotRecord
+    signals: list[Signal]
+    having: set[str]
+    """The signals that have at least one value."""
+    source: str
+
+
+def stage(shot: xr.Dataset, scratch: Path) -> Staged:
+    """Any process can do it. The name is new each time, so that a repeat cannot undo what has been done since."""
+    source = shot.encoding.get("source", f"shot {shot.attrs['shot']}")
+    with concerning(source):
+        return _written(shot, [Signal.of(shot, str(name)) for name in shot.data_vars], scratch, source)
+
+
+def _attributes(signal: Signal) -> dict[str, str]:
+    return {
+        key: value for key, value in {"units": signal.unit, "group": signal.group, "role": signal.role}.items() if value
+    }
+
+
+def _written(shot: xr.Dataset, signals: list[Signal], scratch: Path, source: str) -> Staged:
+    shot, path = shot.copy(), scratch / f"{uuid4().hex}.nc"
+    having = set()
+    for signal in signals:
+        variable = shot.variables[signal.name]
+        variable.attrs = variable.attrs | _attributes(signal)
+        if not all(np.isnan(piece).all() for piece in pieces_of(variable)):
+            having.add(signal.name)
+    write_shot(shot, path)
+    return Staged(path, ShotRecord.of(shot), signals, having, source)
+
+
+def _converted(variable: xr.Variable, given: Signal, unit: str) -> xr.Variable:
+    def read(key: tuple[int | slice, ...]) -> NDArray[Any]:
+        return convert(variable[key].to_numpy(), given.unit, unit)
+
+    with concerning(f"signal '{given.name}'"):
+        return xr.Variable(variable.dims, lazy_array(variable.shape, read((slice(1),)).dtype, read), variable.attrs)
+
+
+class Intake:
+    """Takes shots for a dataset that `manifest` describes so far. A signal keeps the name and unit it first came in."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.before = manifest
+        self.taken: dict[int, Staged] = {}
+        self.repeated: list[int] = []
+        """Shots that the dataset has already, just as they come now."""
+        self._signals = {signal.name: signal for signal in manifest.signals}
+        self._records = {record.shot: record for record in manifest.shots}
+
+    def take(self, shots: Iterable[Staged]) -> "Intake":
+        for staged in shots:
+            with concerning(staged.source):
+                if (number := staged.record.shot) in self.taken:
+                    raise InputError(f"shot {number} comes twice. Give each shot its own number.")
+                staged = self._conformed(staged)
+                if number in self._records:
+                    _require_same(staged.record, self._records[number])
+                    staged.path.unlink()
+                    self.repeated.append(number)
+                else:
+                    self.taken[number] = staged
+        return self
+
+    def manifest(self) -> Manifest:
+        records = self._records | {number: staged.record for number, staged in self.taken.items()}
+        had = {signal.name for signal in self.before.signals}
+        lacking: dict[str, list[int]] = defaultdict(list)
+        for name in self._signals:
+            lacking[name] += self.before.lacking.get(name, []) if name in had else self._records
+            lacking[name] += [number for number, staged in self.taken.items() if name not in staged.having]
+        return Manifest(
+            rate=self.before.rate,
+            signals=list(self._signals.values()),
+            shots=[records[number] for number in sorted(records)],
+            lacking={name: sorted(shots) for name, shots in lacking.items() if shots},
+        )
+
+    def _conformed(self, staged: Staged) -> Staged:
+        names = respellings((signal.name for signal in staged.signals), self._signals)
+        given = [
+            signal.model_copy(update={"name": names[signal.name]}) if signal.name in names else signal
+            for signal in staged.signals
+        ]
+        known = list(map(self._as_first_met, given))
+        if not names and list(map(_attributes, known)) == list(map(_attributes, given)):
+            # One description serves all shots, so that memory does not grow with them.
+            return staged._replace(signals=known)
+        shot = respelled(read_shot(staged.path, lazily=True), names)
+        changed = [(own, first.unit) for own, first in zip(given, known, strict=True) if own.unit != first.unit]
+        shot = shot.assign({own.name: _converted(shot.variables[own.name], own, unit) for own, unit in changed})
+        conformed = _written(shot, known, staged.path.parent, staged.source)
+        staged.path.unlink()
+        return conformed
+
+    def _as_first_met(self, given: Signal) -> Signal:
+        known = self._signals.setdefault(given.name, given)
+        if bool(known.unit) != bool(given.unit):
+            unit = known.unit or given.unit
+            notices.warning("Some shots state no unit for %s, and are taken to be in %s.", given.name, unit)
+            known = self._signals[given.name] = known.model_copy(update={"unit": unit})
+        if known.width != given.width and not all(signal.axis and signal.axis.labels for signal in (known, given)):
+            notices.warning(
+                "%s has a different number of channels from shot to shot, and no labels to match them by. "
+                "No model can use it in all of them.",
+                given.name,
+            )
+        return known
+
+
+def _require_same(new: ShotRecord, stored: ShotRecord) -> None:
+    """An ending that only the stored shot has, or that was derived from the same values, is no difference."""
+    if new.fingerprint != stored.fingerprint:
+        raise InputError(
+            f"the dataset has shot {new.shot} already, with other signals or values, and a shot is never replaced. "
+            "Leave it out, or import into a new dataset."
+        )
+    stated = new.ending_known and new.disruption_source != DERIVED
+    if stated and (not stored.ending_known or new.disruption_time != stored.disruption_time):
+        raise InputError(
+            f"the dataset has shot {new.shot} already, with another ending. To label its shots anew, import the "
+            "dataset itself with --events into a new one."
+        )
