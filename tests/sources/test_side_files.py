@@ -41,11 +41,11 @@ def test_events_tell_disrupted_healthy_and_unknown_apart(tmp_path, write, table,
     [
         ("shot,when\n1,0.002\n", "named disruption_time"),
         ("shot,disruption_time\n1,0.001\n1,\n", "listed twice"),
-        ("shot,disruption_time\n1,yes\n2,no\n", "'yes'"),
+        ("shot,disruption_time\n1,yes\n2,no\n", "yes and no"),
         ("shot,disruption_time\n1,True\n2,False\n", "[Tt]rue"),
         ("shot,disruption_time\n1,0.001\n2,unknown\n", "'unknown' on line 3"),
         ("shot,disruption_time\n1,2\n", "disruption_time_ms"),
-        ("shot,disruption_time\n1,-1\n", "empty for a healthy shot"),
+        ("shot,disruption_time\n1,-1\n2,\n", "empty for a healthy shot"),
         ("shot,disruption_time\n1.5,0.001\n", "no shot number"),
     ],
 )
@@ -92,8 +92,8 @@ def test_renaming_keeps_the_source_group_and_held_mark(tmp_path, write):
 
 
 def test_an_entry_that_matches_nothing_is_reported(write, table, caplog):
-    list(read_shots([table], signals=write("signals.yaml", "ipla: {unit: A}\nNO: {unit: V}")))
-    assert caplog.messages[-1].endswith(": ipla")
+    list(read_shots([table], signals=write("signals.yaml", "iplb: {unit: A}\nNO: {unit: V}")))
+    assert caplog.messages[-1].endswith(": iplb")
 
 
 @pytest.mark.parametrize(

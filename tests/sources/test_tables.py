@@ -72,7 +72,7 @@ def test_a_long_table_gives_each_signal_its_clock_and_unit(write):
         ("time,ip,time.1,te\n0,1,0,5\n0.001,2,0.02,6\n", "second clock"),
         ("time_ms,ip,time,te\n0,1,0,5\n1,2,0.02,6\n", "second clock"),
         ("time,source,value\n0,a,1\n0.001,b,100\n0.002,a,1\n", "take turns"),
-        ("time,radius,te\n0,1,5\n0,2,6\n0.001,1,7\n0.001,2,8\n", "repeats its times"),
+        ("time,foo,te\n0,1,5\n0,2,6\n0.001,1,7\n0.001,2,8\n", "repeats its times"),
         ("time,what,y\n" + "".join(f"{row / 1e3},{'ab'[row % 2]},1\n" for row in range(12)), "take turns"),
         ("time,signal,value,unit\n0,ip,1,A\n0.001,ip,1,kA\n", "one unit"),
         ("shot,time,ip\n1,0,1\n,0.001,2\n", "entry 2 of 'shot'"),

@@ -16,7 +16,11 @@ Floats = NDArray[np.floating[Any]]
 
 _RESPELLED = {"degree c": "degC", "deg c": "degC", "mwm-2": "MW/m**2", "wm-2": "W/m**2", "cps": "1/s"}
 _ARBITRARY = re.compile(r"a\.? ?u\.?|arb.*", re.IGNORECASE)
-_FACTOR = re.compile(r"[x\N{MULTIPLICATION SIGN}]?\s*(?:10(?:\^|\*\*)|1?[eE])([-+]?\d+)[\s*]*")
+_FACTOR = re.compile(r"[x\N{MULTIPLICATION SIGN}]?\s*(?:10(?:\^|\*\*)|1?[eE])([-+]?\d{1,2})(?!\d)[\s*]*")
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
+_POWER = re.compile(r"(?<=[^\W\d]|\))\s*(?:\*\*|\^)\s*(?:[-+]?\d\b|\([-+]?\d(?:/\d)?\))")
+_ARITHMETIC = re.compile(r"\*\s*\*|[-+^]|(?<!\w)(?!1\b)\d")
+_LONGEST_UNIT = 80
 
 
 @cache
@@ -28,12 +32,18 @@ def _registry() -> "pint.UnitRegistry[Any]":
 
 def _parse(unit: str) -> tuple[float, "pint.Unit"]:
     """The power of ten in front, as in `1e19 m-3`, and the unit proper."""
+    if len(unit) > _LONGEST_UNIT:
+        raise ValueError(unit)
     unit = _RESPELLED.get(unit.lower(), unit).replace("{", "").replace("}", "")
+    unit = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺]+", lambda power: f"^{power[0].translate(_SUPERSCRIPTS)}", unit)
     factor = 1.0
     if match := _FACTOR.match(unit):
         factor, unit = float(f"1e{match[1]}"), unit[match.end() :]
     # netCDF writes exponents bare and products with dots, as in "MW m-2" and "W.m-2".
     unit = re.sub(r"(?<=[a-zA-Z])(-?\d)\b", r"**\1", unit).replace(".", " ")
+    # Pint works out any sum that it is given, even 9**9**9, so only small powers of units reach it.
+    if _ARITHMETIC.search(_POWER.sub(" 1 ", unit)) or len(re.findall(r"\)\s*(?:\*\*|\^)", unit)) > 2:
+        raise ValueError(unit)
     return factor, _registry().Unit(f"1{unit}" if unit.startswith("/") else unit)
 
 

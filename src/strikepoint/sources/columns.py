@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from strikepoint.errors import InputError, notices
 from strikepoint.shots.clocks import is_clock_name
-from strikepoint.sources.names import ROW, split_header
+from strikepoint.sources.names import ROW, Wanted, split_header
+from strikepoint.sources.numbered_columns import families, with_profiles
 
 _INDEX_NAME = re.compile(r"|#|index|idx|row|unnamed: \d+|level_\d+|__index_level_\d+__", re.IGNORECASE)
 
@@ -24,7 +25,15 @@ class Column(NamedTuple):
     unit: str = ""
 
 
-def dataset_of(columns: Iterable[Column]) -> xr.Dataset:
+def wanted_headers(headers: list[str], wanted: Wanted) -> list[str]:
+    """The columns that are wanted, under their own name or that of the profile which they may be part of."""
+    names = {header: split_header(header)[0] for header in headers}
+    parts = {member.name for stem, members in families(names.values()).items() if wanted(stem) for member in members}
+    return [header for header in headers if wanted(names[header]) or names[header] in parts]
+
+
+def dataset_of(columns: Iterable[Column], earlier: Collection[str] | None = None) -> xr.Dataset:
+    """`earlier` names the variables of the table's earlier rows, which have settled what its index is."""
     by_name = defaultdict(list)
     for column in columns:
         name, unit = split_header(column.header)
@@ -40,12 +49,16 @@ def dataset_of(columns: Iterable[Column]) -> xr.Dataset:
     for name in [name for name in variables if _INDEX_NAME.fullmatch(name)]:
         values = variables[name].to_numpy()
         timed = any(map(is_clock_name, variables))
-        if values.dtype.kind in "iu" or (timed and (name.startswith("__") or _counts_rows(values))):
+        if earlier is not None:
+            if name not in earlier:
+                index = variables.pop(name)
+                variables |= {"time": index} if "time" in earlier and not timed else {}
+        elif values.dtype.kind in "iu" or (timed and (name.startswith("__") or _counts_rows(values))):
             del variables[name]
         elif values.dtype.kind in "fm" and not timed:
             notices.warning("No column is named time, so the table's index is taken as the time.")
             variables["time"] = variables.pop(name)
-    return xr.Dataset(variables)
+    return with_profiles(xr.Dataset(variables))
 
 
 def _counts_rows(values: NDArray[Any]) -> bool:

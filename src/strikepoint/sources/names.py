@@ -11,6 +11,9 @@ Wanted = Callable[[str], bool]
 
 _SHOT_NAME = re.compile(r"(shot|pulse|discharge)[_\-. ]*(id|index|no\.?|nr\.?|num|number|#)?|shots", re.I)
 _BRACKETED = re.compile(r"(?P<name>.*?\S)(?P<gap>[\s_]*)(\[(?P<square>[^][]*)]|\((?P<round>.*)\))", re.S)
+_INDEX = re.compile(r"(\w+ ?= ?.+)|-?\d+([.,]\d+)?")
+LONGEST_NAME = 200
+"""Longer text is not searched for a unit or a number."""
 NO_UNIT = ("", "-", "1", "#")
 # The dimension of a table's rows. Headers are stripped, so no column can have this name.
 ROW = " row"
@@ -27,10 +30,10 @@ def is_shot_name(name: Hashable) -> bool:
 def split_header(header: str) -> tuple[str, str]:
     """The name and unit in `Ip [kA]` or `time (ms)`. `te[3]` and `Te (core)` are names as they stand."""
     header = header.strip()
-    if not (match := _BRACKETED.fullmatch(header)):
+    if len(header) > LONGEST_NAME or not (match := _BRACKETED.fullmatch(header)):
         return header, ""
     name, unit = match["name"], (match["square"] or match["round"] or "").strip()
-    if unit.isdigit() and not (unit == "1" and match["gap"] and match["square"]):
+    if _INDEX.fullmatch(unit) and not (unit == "1" and match["gap"] and match["square"]):
         return header, ""
     if unit in NO_UNIT:
         return name, ""

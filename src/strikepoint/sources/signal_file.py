@@ -1,27 +1,18 @@
 """The --signals file: new names, units, groups and roles."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable
 from pathlib import Path
 
 import xarray as xr
-import yaml
-from pydantic import ValidationError
 
 from strikepoint.errors import InputError, concerning, listing, notices
-from strikepoint.settings import Settings, explain
-from strikepoint.shots.signals import Role, Signal, held_name
-from strikepoint.sources.names import split_header
-from strikepoint.sources.text_files import open_text
+from strikepoint.shots.signals import Signal, held_name
+from strikepoint.sources.numbered_columns import COLUMNS, joined, parted
+from strikepoint.sources.signal_entries import read_entries
 
-_EXAMPLE = "Write each entry as `IPLA: {name: ip, unit: A, group: magnetics, role: diagnostic}`; any key may go."
-
-
-class Entry(Settings):
-    name: str | None = None
-    unit: str | None = None
-    group: str | None = None
-    role: Role | None = None
+# A key of `encoding`. A long table is described before and after it is widened, and each variable only once.
+_DESCRIBED = "described"
 
 
 class SignalFile:
@@ -29,20 +20,33 @@ class SignalFile:
 
     def __init__(self, path: str | Path | None) -> None:
         self.path = Path(path) if path else None
-        self.entries = _read_entries(self.path) if self.path else {}
+        self.entries = read_entries(self.path) if self.path else {}
         self.matched: set[str] = set()
+        self._announced: set[str] = set()
+        self._spellings = defaultdict(list)
+        for key in self.entries:
+            self._spellings[key.lower()].append(key)
+
+    def key_of(self, name: str) -> str | None:
+        """The entry for a name: its own, else the only one in another letter case. `t` and `T` always differ."""
+        if name in self.entries:
+            return name
+        keys = self._spellings.get(name.lower(), [])
+        return keys[0] if len(keys) == 1 and len(name) > 1 else None
 
     def new_name(self, name: str) -> str:
-        return (self.entries[name].name if name in self.entries else None) or name
+        return (self.entries[key].name if (key := self.key_of(name)) else None) or name
 
     def apply(self, raw: xr.Dataset) -> xr.Dataset:
-        if not (present := [name for name in self.entries if name in raw.variables]):
+        raw = self._with_chosen_profiles(raw)
+        if not (present := self._present(raw)):
             return raw
         self.matched.update(present)
         raw = raw.copy()
         renames: dict[Hashable, str] = {}
-        for name in present:
-            entry, attributes = self.entries[name], raw.variables[name].attrs
+        for key, name in present.items():
+            entry, attributes = self.entries[key], raw.variables[name].attrs
+            raw.variables[name].encoding[_DESCRIBED] = True
             stated = {"units": entry.unit, "group": entry.group, "role": entry.role}
             attributes.update({key: value for key, value in stated.items() if value is not None})
             if entry.name and entry.name != name:
@@ -63,86 +67,52 @@ class SignalFile:
     def report_unmatched(self) -> None:
         if unmatched := [name for name in self.entries if name not in self.matched]:
             notices.warning(
-                "%s has entries that match no signal; check their spelling and letter case: %s",
+                "%s has entries that match no signal; check their spelling: %s",
                 self.path,
                 listing(unmatched),
             )
 
+    def _present(self, raw: xr.Dataset) -> dict[str, str]:
+        """For each entry that is of use, the name of its variable."""
+        fitting = defaultdict(list)
+        for name in map(str, raw.variables):
+            if key := self.key_of(name):
+                fitting[key].append(name)
+        for key, names in fitting.items():
+            if len(names) > 1 and key not in names:
+                raise InputError(f"the entry '{key}' of {self.path} fits {listing(names)}. Spell it as one of them.")
+        chosen = {key: key if key in names else names[0] for key, names in fitting.items()}
+        return {key: name for key, name in chosen.items() if _DESCRIBED not in raw.variables[name].encoding}
+
+    def _with_chosen_profiles(self, raw: xr.Dataset) -> xr.Dataset:
+        """Numbered columns stay apart if their entry says so, or if one of them has an entry of its own."""
+        for name in list(map(str, raw.data_vars)):
+            if columns := raw.variables[name].encoding.get(COLUMNS):
+                wish = self.entries[key].profile if (key := self.key_of(name)) else None
+                if wish is False or any(self.key_of(column) for column in columns if column != name):
+                    raw = parted(raw, name)
+                    self.matched.update([key] if key and wish is False else [])
+                elif wish is None and name not in self._announced:
+                    self._announced.add(name)
+                    first, *_, last = columns
+                    notices.warning(
+                        "The columns %s to %s are joined as the profile '%s'. To keep them apart, "
+                        "put `%s: {profile: false}` in a --signals file.",
+                        *(first, last, name, name),
+                    )
+        for key in [key for key, entry in self.entries.items() if entry.profile]:
+            with concerning(f"entry '{key}' of {self.path}"):
+                raw = joined(raw, key, apart=[name for name in map(str, raw.data_vars) if self.key_of(name)])
+        return raw
+
 
 def _renamed(raw: xr.Dataset, renames: dict[Hashable, str]) -> xr.Dataset:
-    variables = {
-        name: xr.Variable([renames.get(axis, axis) for axis in variable.dims], variable.data, variable.attrs)
-        for name, variable in raw.variables.items()
-    }
+    """Values that are still on disk stay there."""
+    variables = {name: variable.to_base_variable() for name, variable in raw.variables.items()}
+    for variable in variables.values():
+        variable.dims = tuple(renames.get(axis, axis) for axis in variable.dims)
     return xr.Dataset(
         {renames.get(name, name): variables[name] for name in raw.data_vars},
         {renames.get(name, name): variables[name] for name in raw.coords},
         raw.attrs,
     )
-
-
-def _read_entries(path: Path) -> dict[str, Entry]:
-    with concerning(path):
-        try:
-            with open_text(path) as file:
-                # Nodes keep the text as typed, where loading would make False of a signal named NO.
-                listed = _mapping(yaml.compose(file, yaml.SafeLoader))
-            if [name.lower() for name in listed] == ["signals"]:
-                inner = _mapping(*listed.values())
-                listed = inner if not inner or set(inner) - {*Entry.model_fields, "units"} else listed
-            entries: dict[str, Entry] = {}
-            names = _names_in_source(list(listed))
-            for header, node in listed.items():
-                with concerning(f"entry '{header}'"):
-                    entries[names[header]] = _entry(node)
-        except yaml.YAMLError as error:
-            cause = " ".join(str(error).replace(f'in "{path}", ', "at ").split())
-            raise InputError(f"it is not valid YAML ({cause}). {_EXAMPLE}") from error
-    return entries
-
-
-def _names_in_source(keys: list[str]) -> dict[str, str]:
-    """A key may be a header with its unit. As in a table, brackets stay where they alone tell keys apart."""
-    names = {key: split_header(key)[0] for key in keys}
-    uses = Counter(names.values())
-    for key, name in names.items():
-        if key != name and name in names:
-            raise InputError(f"'{name}' comes a second time, as '{key}'. Keep one.")
-    return {key: name if uses[name] == 1 else key for key, name in names.items()}
-
-
-def _is_null(node: yaml.Node | None) -> bool:
-    return node is None or node.tag.endswith(":null")
-
-
-def _mapping(node: yaml.Node | None) -> dict[str, yaml.Node]:
-    if node is None or _is_null(node):
-        return {}
-    if not isinstance(node, yaml.MappingNode):
-        raise InputError(f"line {node.start_mark.line + 1} is not a mapping of keys to values. {_EXAMPLE}")
-    inherited: dict[str, yaml.Node] = {}
-    own: dict[str, yaml.Node] = {}
-    for key, value in node.value:
-        if key.tag.endswith(":merge") and value is not node:
-            inherited = _mapping(value) | inherited
-        elif (name := str(key.value).strip()) in own:
-            raise InputError(f"'{name}' comes a second time on line {key.start_mark.line + 1}. Keep one.")
-        else:
-            own[name] = value
-    return inherited | own
-
-
-def _entry(node: yaml.Node) -> Entry:
-    fields: dict[str, str | None] = {}
-    for given, value in _mapping(node).items():
-        key = "unit" if given.lower() == "units" else given.lower()
-        if key not in Entry.model_fields:
-            raise InputError(f"the key '{given}' is not known. Use {listing(Entry.model_fields)}.")
-        if key in fields or not isinstance(value, yaml.ScalarNode):
-            raise InputError(f"'{key}' must have one plain value. {_EXAMPLE}")
-        text = str(value.value).strip()
-        fields[key] = None if _is_null(value) else text.lower() if key == "role" else text
-    try:
-        return Entry.model_validate(fields)
-    except ValidationError as error:
-        raise InputError(f"{explain(error)}. {_EXAMPLE}") from error

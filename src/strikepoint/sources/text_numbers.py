@@ -2,29 +2,16 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from strikepoint.errors import InputError
 
-_MISSING = [
-    "",
-    "-",
-    "--",
-    "\N{EN DASH}",
-    "\N{EM DASH}",
-    "nan",
-    "-nan",
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "null",
-    "none",
-]
+_DASHES = ["-", "--", "\N{EN DASH}", "\N{EM DASH}"]
+_MISSING = ["", *_DASHES, "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none"]
+MISSING_SPELLINGS = sorted({"NaN", "None"}.union(_MISSING, map(str.upper, _MISSING)) - {""})
+_YES, _NO = ["true", "yes", "on"], ["false", "no", "off"]
 _MINUS = "\N{MINUS SIGN}"
 _GROUPING_SPACE = "[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}]"
 
@@ -51,42 +38,104 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
 
 
-def parse_columns(columns: dict[int, pa.Array], locate: Locate) -> dict[int, NDArray[Any]]:
-    """Each column as numbers if that is what it mostly holds, and else as stripped text."""
-    parsed = {place: _plain_numbers(cells) for place, cells in columns.items()}
-    spelled = {}
-    for place in [place for place, numbers in parsed.items() if numbers is None]:
-        text = pc.utf8_trim_whitespace(columns[place])
-        cells = _normalised(text)
-        numeric = _matching(cells, _NUMBER.pattern)
-        filled, numbers = len(cells) - cells.null_count, pc.sum(numeric).as_py() or 0
-        if numbers == filled:
-            spelled[place] = cells
-        elif 2 * numbers >= filled:
+class Typing:
+    """What one table's columns hold and its decimal mark, which its first rows settle for all the others."""
+
+    def __init__(self) -> None:
+        self.kinds: dict[int, pa.DataType] = {}
+        """Of the columns that have had a value: float64 for any number, bool or string."""
+        self._marks: dict[str, str] = {}
+        """For each decimal mark that was met, words for where."""
+
+    @property
+    def decimal_mark(self) -> str:
+        return next(iter(self._marks), ".")
+
+    def accepts(self, columns: dict[int, pa.Array], line: int) -> bool:
+        """Whether columns that Arrow has typed are numbers, wherever these are due."""
+        numeric = {place: cells for place, cells in columns.items() if cells.type in (pa.int64(), pa.float64())}
+        others = (cells for place, cells in columns.items() if place not in numeric and not self.is_worded(place))
+        if not numeric or any(cells.type != pa.null() for cells in others):
+            return False
+        self.kinds.update(dict.fromkeys(numeric, pa.float64()))
+        self._note_points(numeric, f"a number from line {line} on")
+        return True
+
+    def is_worded(self, place: int) -> bool:
+        return self.kinds.get(place, pa.float64()) != pa.float64()
+
+    def parse(self, columns: dict[int, pa.Array], locate: Locate) -> dict[int, pa.Array]:
+        """Each column of text as numbers or flags if that is what it mostly holds, and else stripped."""
+        parsed, spelled, plain = {}, {}, {}
+        for place, cells in columns.items():
+            if not self.is_worded(place) and (numbers := _plain_numbers(cells)) is not None:
+                parsed[place] = plain[place] = numbers
+            elif (words := self._words(place, cells, locate)) is not None:
+                parsed[place] = words
+            else:
+                spelled[place] = _normalised(cells)
+        commas = (pc.any(pc.match_substring(cells, ",")).as_py() for cells in spelled.values())
+        if self.decimal_mark == "," or any(commas):
+            spelled |= {place: _normalised(columns[place]) for place in plain if plain[place].type == pa.float64()}
+            self._settle_mark(spelled, locate)
+        grouping = "." if self.decimal_mark == "," else ","
+        for place, cells in spelled.items():
+            cells = pc.replace_substring_regex(cells, rf"\{grouping}|{_GROUPING_SPACE}|^\+", "")
+            for written, meant in [(",", "."), (_MINUS, "-"), ("d", "e")]:
+                cells = pc.replace_substring(cells, written, meant)
+            parsed[place] = _plain_numbers(cells)
+        for place, cells in parsed.items():
+            if cells.null_count < len(cells):
+                self.kinds.setdefault(place, pa.float64() if cells.type == pa.int64() else cells.type)
+        self._note_points(parsed, "an earlier number")
+        return {place: parsed[place] for place in columns}
+
+    def _note_points(self, columns: dict[int, pa.Array], where: str) -> None:
+        floats = (cells for cells in columns.values() if cells.type == pa.float64())
+        if not self._marks and any(pc.any(pc.greater(cells, pc.floor(cells))).as_py() for cells in floats):
+            self._marks["."] = where
+
+    def _words(self, place: int, given: pa.Array, locate: Locate) -> pa.Array | None:
+        """A column of flags or text; none for one of numbers."""
+        if (kind := self.kinds.get(place)) != pa.string():
+            cells = _normalised(given)
+            flags = pc.if_else(cells.is_null(), None, pc.is_in(cells, pa.array(_YES + _NO)))
+            if kind == pa.bool_() or (kind is None and pc.all(flags).as_py()):
+                _require_all(flags, "true or false", place, locate)
+                return pc.if_else(cells.is_null(), None, pc.is_in(cells, pa.array(_YES)))
+            numeric = _matching(cells, _NUMBER.pattern)
+            if kind is not None or 2 * (pc.sum(numeric).as_py() or 0) >= len(cells) - cells.null_count:
+                _require_all(numeric, "a number", place, locate)
+                return None
+        text = pc.utf8_trim_whitespace(given)
+        return pc.if_else(pc.equal(text, ""), None, text)
+
+    def _settle_mark(self, columns: dict[int, pa.Array], locate: Locate) -> None:
+        """One convention holds for the whole table, and some number must rule the other out."""
+        for mark, other in [(",", _WITH_POINT), (".", _WITH_COMMA)]:
+            if mark not in self._marks and (cell := _first(columns, other, matches=False)):
+                self._marks[mark] = locate(*cell)
+        if len(self._marks) > 1:
             raise InputError(
-                f"{locate(place, pc.index(numeric, False).as_py())} is not a number, unlike the rest of its "
-                "column. Correct it, or leave the cell empty if the value is missing."
+                f"{self._marks[',']} has a decimal comma, but {self._marks['.']} has a decimal point. "
+                "Use one decimal mark throughout."
             )
-        else:
-            parsed[place] = pc.if_else(pc.equal(text, ""), None, text)
-
-    grouping = ","
-    if any(pc.any(pc.match_substring(cells, ",")).as_py() for cells in spelled.values()):
-        plain = {
-            place: _normalised(cells)
-            for place, cells in columns.items()
-            if place not in spelled and parsed[place].type == pa.float64()
-        }
-        grouping = "." if _has_decimal_commas(plain | spelled, locate) else ","
-    for place, cells in spelled.items():
-        cells = pc.replace_substring_regex(cells, rf"\{grouping}|{_GROUPING_SPACE}|^\+", "")
-        for written, meant in [(",", "."), (_MINUS, "-"), ("d", "e")]:
-            cells = pc.replace_substring(cells, written, meant)
-        parsed[place] = _plain_numbers(cells)
-    return {place: values.to_numpy(zero_copy_only=False) for place, values in parsed.items()}
+        if not self._marks:
+            raise InputError(
+                f"{locate(*_first(columns, ',', matches=True) or (0, 0))} could have a decimal comma or a "
+                "thousands separator. Save the table with decimal points and no thousands separators."
+            )
 
 
-def _plain_numbers(cells: pa.Array) -> Any:
+def _require_all(fitting: pa.Array, kind: str, place: int, locate: Locate) -> None:
+    if (row := pc.index(fitting, False).as_py()) >= 0:
+        raise InputError(
+            f"{locate(place, row)} is not {kind}, unlike the rest of its column. Correct it, leave the cell "
+            "empty if the value is missing, or remove the row if it is no sample."
+        )
+
+
+def _plain_numbers(cells: pa.Array) -> pa.Array | None:
     for kind in (pa.int64(), pa.float64()):
         try:
             cells[:100].cast(kind)  # A cast that fails is slow, so most fail on a few cells.
@@ -97,7 +146,7 @@ def _plain_numbers(cells: pa.Array) -> Any:
 
 
 def _normalised(cells: pa.Array) -> pa.Array:
-    cells = pc.utf8_lower(cells)
+    cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
     return pc.if_else(pc.is_in(cells, pa.array(_MISSING)), None, cells)
 
 
@@ -105,26 +154,6 @@ def _matching(cells: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(cells, pattern)
 
 
-def _first(masks: dict[int, pa.Array], value: bool) -> tuple[int, int] | None:
-    rows = ((place, pc.index(mask, value).as_py()) for place, mask in masks.items())
+def _first(columns: dict[int, pa.Array], pattern: str, matches: bool) -> tuple[int, int] | None:
+    rows = ((place, pc.index(_matching(cells, pattern), matches).as_py()) for place, cells in columns.items())
     return next(((place, row) for place, row in rows if row >= 0), None)
-
-
-def _has_decimal_commas(columns: dict[int, pa.Array], locate: Locate) -> bool:
-    """One convention holds for the whole table, and some number must rule the other out."""
-    needs_comma, needs_point = (
-        _first({place: _matching(cells, pattern) for place, cells in columns.items()}, False)
-        for pattern in (_WITH_POINT, _WITH_COMMA)
-    )
-    if needs_comma and needs_point:
-        raise InputError(
-            f"{locate(*needs_comma)} has a decimal comma, but {locate(*needs_point)} has a decimal point. "
-            "Use one decimal mark throughout."
-        )
-    if not needs_comma and not needs_point:
-        doubtful = _first({place: _matching(cells, ",") for place, cells in columns.items()}, True)
-        raise InputError(
-            f"{locate(*doubtful or (0, 0))} could have a decimal comma or a thousands separator. "
-            "Save the table with decimal points and no thousands separators."
-        )
-    return needs_comma is not None
