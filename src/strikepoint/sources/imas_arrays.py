@@ -1,8 +1,10 @@
 """The arrays of one IDS with their axes named, their clocks and labels, and without their invalid samples."""
 
 import math
+from collections.abc import Mapping
 from functools import cache, reduce
 from pathlib import PurePosixPath
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,6 +15,11 @@ from strikepoint.sources.imas_storage import StoredIds
 _HOMOGENEOUS = 1
 # What version 3 calls an identifier is version 4's name.
 _LABELS = ("identifier", "name", "label")
+
+
+def spread(variable: xr.Variable, sizes: Mapping[Any, int]) -> np.ndarray:
+    """Its values on these axes, repeated along those that it lacks."""
+    return np.asarray(variable.set_dims(sizes).values)  # type: ignore[no-untyped-call]
 
 
 class IdsArrays:
@@ -59,14 +66,16 @@ class IdsArrays:
             if name in self.leaves and (bad := self.shared(name) < 0).values.any() and self._apply_to(name, path):
                 common = {axis: slice(min(size, values.sizes[axis])) for axis, size in bad.sizes.items()}
                 part = values[common]
-                np.copyto(part.values, np.nan, where=bad[common].set_dims(part.sizes).values)
+                np.copyto(part.values, np.nan, where=spread(bad[common], part.sizes))
         return values
 
     def _apply_to(self, flags: str, path: str) -> bool:
         if not (axes := set(self.sizes(flags))) <= set(self.sizes(path)):
             return False
         first, second = self.clock_of(flags), self.clock_of(path)
-        return TIME not in axes or bool(first and second and self.shared(first).equals(self.shared(second)))
+        if TIME not in axes or not first or not second:
+            return TIME not in axes
+        return np.array_equal(self.shared(first).values, self.shared(second).values, equal_nan=True)
 
     def channels(self, sizes: dict[str, int]) -> tuple[np.ndarray, list[str]]:
         """Of nested arrays of structures, flattened: the places that hold an element, and a label for each."""
@@ -74,13 +83,13 @@ class IdsArrays:
         for axis, size in sizes.items():
             index = xr.Variable(axis, np.arange(size))
             texts = [self._texts(f"{axis}/{name}", sizes) for name in _LABELS if f"{axis}/{name}" in self.leaves]
-            numbered = index.set_dims(sizes).values.ravel().astype(str)
+            numbered = spread(index, sizes).ravel().astype(str)
             parts.append(reduce(lambda first, other: np.where(first == "", other, first), [*texts, numbered]))
             outer = list(sizes)[: list(sizes).index(axis)]
             lengths = self.stored.lengths(axis)
             if outer and lengths is not None and lengths.size == math.prod(sizes[one] for one in outer):
                 counts = xr.Variable(outer, lengths.reshape([sizes[one] for one in outer]))
-                there &= (index < counts).set_dims(sizes).values.ravel()
+                there &= spread(index < counts, sizes).ravel()
         places = np.flatnonzero(there)
         labels = ["/".join(part[place] for part in parts) for place in places]
         return places, labels if len(set(labels)) == len(labels) else list(map(str, range(len(labels))))
@@ -89,7 +98,7 @@ class IdsArrays:
         texts = self._labelled(path, self.stored.texts(path))
         if TIME in texts.dims:
             texts = texts.isel({TIME: (texts != "").values.reshape(len(texts), -1).sum(axis=1).argmax()})
-        return np.asarray(texts.set_dims(sizes).values.ravel())
+        return spread(texts, sizes).ravel()
 
     def fixed_coordinate(self, path: str) -> np.ndarray | None:
         """Its values, if it is one line of numbers that is the same at all times."""

@@ -69,21 +69,30 @@ class Dictionary:
         self._flipped: set[str] = set()
         with imas_library() as imas:
             self._root = own.new(ids).metadata
+            self._newest = newest.new(ids).metadata if newest.exists(ids) else ()
             if own.version != newest.version and newest.exists(ids):
                 changes = imas.ids_convert.dd_version_map_from_factories(ids, own, newest)[0].old_to_new
                 self._renamed = changes.path
                 self._flipped = {path for path, step in changes.post_process.items() if "cocos" in step.__name__}
 
     def newest_path(self, path: str) -> str:
-        return self._renamed.get(path) or path
+        """The newest version keeps some old names beside their successors."""
+        node, parts = self._newest, list[str]()
+        for part in (self._renamed.get(path) or path).split("/"):
+            children = {child.name: child for child in node}
+            if getattr(children.get(part), "lifecycle_status", "") == "obsolescent":
+                heirs = (name for name, child in children.items() if part in _former_names(child))
+                part = next(heirs, part)
+            node, parts = children.get(part, ()), [*parts, part]
+        return "/".join(parts)
 
     def short_path(self, path: str) -> str:
         parts = [part for part in self.newest_path(path).split("/") if part not in _SAYING_NOTHING]
         return re.sub(r"(?<=.)-(data|value)$", "", "-".join(parts)) or path
 
     def sign(self, path: str) -> int:
-        """Version 4 counts poloidal flux the other way round."""
-        return -1 if {path, path.removesuffix("/data")} & self._flipped else 1
+        """Version 4 counts poloidal flux the other way round. An error is a distance, and stays as it is."""
+        return -1 if {path, path.removesuffix("/data")} & self._flipped and "_error_" not in path else 1
 
     def leaf(self, path: str) -> Leaf | None:
         if path not in self._leaves:
@@ -97,6 +106,10 @@ class Dictionary:
 dictionary = cache(Dictionary)
 
 
+def _former_names(node: Any) -> list[str]:
+    return str(getattr(node, "change_nbc_previous_name", "")).split(",")
+
+
 def _paths(*coordinates: Any) -> tuple[str, ...]:
     return tuple("/".join(reference.parts) for coordinate in coordinates for reference in coordinate.references)
 
@@ -108,6 +121,7 @@ def _leaf(root: Any, path: str) -> Leaf:
     clocks = [each for one in (*arrays, node) for each in one.coordinates if each.is_time_coordinate]
     # Older versions give units as those of a parent.
     unit = next((one.units for one in reversed(line) if not one.units.startswith("as_parent")), "")
+    quantity = line[-2] if node.name in ("data", "value") and line[:-1] else node
     return Leaf(
         structures=tuple(TIME if array.coordinates[0].is_time_coordinate else array.path_string for array in arrays),
         axes=tuple(
@@ -117,7 +131,5 @@ def _leaf(root: Any, path: str) -> Leaf:
         clock=_paths(clocks[0])[0] if clocks else None,
         is_real=node.data_type.value == "FLT",
         unit="" if unit in _NO_UNIT else unit,
-        description=" ".join(
-            (line[-2 if node.name in ("data", "value") and line[:-1] else -1].documentation or "").split()
-        ),
+        description=" ".join((quantity.documentation or "").split()),
     )

@@ -26,7 +26,9 @@ _SIMULATED = re.compile(r"Data: simulated \((.+?)\)")
 
 def read(path: Path, wanted: Wanted) -> xr.Dataset:
     entry = path.parent if path.name == MASTER else path
-    signals, coordinates, left_out = {}, {}, defaultdict(list)
+    signals: dict[str, xr.Variable] = {}
+    coordinates: dict[str, xr.Variable] = {}
+    left_out: dict[str, list[str]] = defaultdict(list)
     with concerning(path), reading_as("IMAS"), open_entry(entry) as (stored, pulse):
         if not stored:
             raise InputError("it holds no IDS. Check that it was written to the end.")

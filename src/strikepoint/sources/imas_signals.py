@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 import xarray as xr
 
-from strikepoint.sources.imas_arrays import IdsArrays
+from strikepoint.sources.imas_arrays import IdsArrays, spread
 from strikepoint.sources.imas_dictionary import TIME
 from strikepoint.sources.imas_storage import StoredIds
 from strikepoint.sources.names import Wanted
@@ -14,6 +14,7 @@ from strikepoint.sources.names import Wanted
 _ERROR = re.compile(r"_error_(upper|lower)$")
 _TOO_MANY_AXES = "as having more than one axis beside time"
 _UNTIMED = "as their times are absent or do not fit their values"
+_APART = "as each channel has its own clock and name (add * to the name in --only)"
 _RAGGED = "as their length changes with time"
 
 
@@ -25,6 +26,7 @@ class IdsSignals:
         self.coordinates: dict[str, xr.Variable] = {}
         self.left_out: dict[str, list[str]] = defaultdict(list)
         """Names, by the reason."""
+        self._sizes: dict[str, int] = {}
         leaves, newest = self.arrays.leaves, self.arrays.dictionary.newest_path
         # Where a quantity is there under its old name too, the new one is read last and stays.
         for path in sorted(leaves, key=lambda path: (newest(path) == path, path)):
@@ -34,9 +36,13 @@ class IdsSignals:
 
     def _name(self, path: str) -> str:
         name = f"{self.prefix}-{self.arrays.dictionary.short_path(measured := _ERROR.sub('', path))}"
+        if not (error := _ERROR.search(path)):
+            return name
         # An upper error alone stands for both sides.
-        both = path == f"{measured}_error_upper" and f"{measured}_error_lower" not in self.arrays.leaves
-        return name + ("_error" if both else path.removeprefix(measured))
+        if f"{measured}_error_lower" not in self.arrays.leaves:
+            return f"{name}_error"
+        above = (error[1] == "upper") == (self.arrays.dictionary.sign(measured) > 0)
+        return f"{name}_error_{'upper' if above else 'lower'}"
 
     def _add(self, path: str) -> None:
         arrays, name = self.arrays, self._name(path)
@@ -47,6 +53,7 @@ class IdsSignals:
         axes, sizes = arrays.axes(path), arrays.sizes(path)
         nested = {axis: size for axis, size in sizes.items() if axis != TIME and axis in arrays.leaves[path].structures}
         along = [axis for axis in sizes if axis != TIME and axis not in nested]
+        problem: str | None
         if len(set(axes)) < len(axes) or len(along) + bool(nested) > 1:
             problem = _TOO_MANY_AXES
         elif along and arrays.changes_length(path):
@@ -65,8 +72,8 @@ class IdsSignals:
     def _add_channels(self, path: str, clock: str, nested: dict[str, int], whole: bool) -> str | None:
         """One array if the channels share their times, and else a signal for each."""
         name, (places, labels) = self._name(path), self.arrays.channels(nested)
-        chosen = [whole or self.wanted(f"{name}-{label}") for label in labels]
-        if not any(chosen):
+        chosen = [self.wanted(f"{name}-{label}") for label in labels]
+        if not whole and not any(chosen):
             return None
         values = self.arrays.valid(path, _ERROR.sub("", path)).transpose(*nested, TIME).values
         values = values.reshape(-1, values.shape[-1])[places]
@@ -74,7 +81,7 @@ class IdsSignals:
         if times.ndim == 1:
             clocks = np.broadcast_to(times.values, (len(places), times.size))
         else:
-            clocks = times.set_dims({**nested, TIME: times.sizes[TIME]}).values.reshape(-1, times.sizes[TIME])[places]
+            clocks = spread(times, {**nested, TIME: times.sizes[TIME]}).reshape(-1, times.sizes[TIME])[places]
         filled = np.flatnonzero(~np.isnan(values).all(axis=1))
         first = clocks[filled[0] if filled.size else 0]
         if whole and (times.ndim == 1 or all(np.array_equal(clocks[row], first, equal_nan=True) for row in filled)):
@@ -87,13 +94,13 @@ class IdsSignals:
             own = f"{name}-{labels[row]}"
             if problem := self._place(own, path, values[row], f"{own}-{TIME}", clocks[row], []):
                 self.left_out[problem].append(own)
-        return None
+        return None if any(chosen) else _APART
 
     def _axis(self, coordinate: str, size: int) -> str:
         """A coordinate that moves is a signal itself, and leaves the axis without positions."""
         name, positions = self._name(coordinate), self.arrays.fixed_coordinate(coordinate)
         if positions is None or len(positions) != size:
-            return f"{name}-axis{size}"
+            return f"{name}-axis" if self._sizes.setdefault(name, size) == size else f"{name}-axis{size}"
         self.coordinates[name] = xr.Variable(name, positions, self._unit(coordinate))
         return name
 
