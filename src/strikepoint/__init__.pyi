@@ -17,9 +17,9 @@ from .report.page import write_report as write_report
 from .runtime.model import Model as Model
 from .runtime.model import load as load
 from .shots.dataset import Dataset as Dataset
-from .shots.summary import inspect as inspect
 from .simulator.campaign import simulate as simulate
 from .sources import import_shots as import_shots
+from .sources.inspection import inspect as inspect
 from .studies.evaluation import evaluate as evaluate
 from .studies.stress import stress as stress
 from .training.export import export as export

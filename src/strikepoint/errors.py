@@ -35,3 +35,24 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     """Names for a message, cut short when there are many."""
     names = [str(item) for item in items]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def printable(text: str) -> str:
+    """On one line, with each control character as its escape."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+@contextmanager
+def recorded_notices() -> Iterator[list[str]]:
+    """Yield a list that gathers the block's notices, which are still shown."""
+    messages: list[str] = []
+
+    def record(notice: logging.LogRecord) -> bool:
+        messages.append(notice.getMessage())
+        return True
+
+    notices.addFilter(record)
+    try:
+        yield messages
+    finally:
+        notices.removeFilter(record)

@@ -102,7 +102,8 @@ def test_tcv(real_data, tmp_path, name):
 
 def test_torch_is_not_loaded(tmp_path):
     arguments = ["analyse", str(camera(tmp_path / "1.nc")), "--device", "east", "--out", str(tmp_path / "out")]
-    program = f"import sys; from strikepoint.cli.commands import app; app({arguments}, standalone_mode=False); print(*sys.modules)"
+    program = f"from strikepoint.cli.commands import app; app({arguments}, standalone_mode=False)"
+    program += "; import sys; print(*sys.modules)"
     assert "torch" not in subprocess.check_output([sys.executable, "-c", program], text=True).split()
 
 

@@ -13,7 +13,7 @@ from strikepoint.models.design import Design
 from strikepoint.models.recipe import Recipe
 from strikepoint.models.registry import DEFAULT_PRESET
 from strikepoint.shots.dataset import Dataset, open_dataset
-from strikepoint.shots.summary import inspect
+from strikepoint.shots.summary import summarise
 
 
 def study(
@@ -43,6 +43,6 @@ def study(
     if len({entry.folder_name(plan.task) for entry in plan.entries if entry.label in rows}) < len(rows):
         raise InputError(f"--set makes two rows of the study {name} the same. Leave out the settings that it varies.")
     if name == "robustness":
-        summary = inspect(dataset)
+        summary = summarise(dataset)
         more["gaps"] = {key: summary[key] for key in ("signals", "failing_together")}
     return carry_out(plan, Path(out), name, claims, more)

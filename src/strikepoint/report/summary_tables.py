@@ -18,7 +18,7 @@ def summary_tables(summary: dict[str, Any]) -> list[Table]:
     return [*tables, gap_table(summary), failing_together_table(summary)]
 
 
-def _percent(share: float | None, digits: int = 1) -> str:
+def percent(share: float | None, digits: int = 1) -> str:
     if share is None:
         return ""
     smallest = 0.01 / 10**digits
@@ -66,11 +66,11 @@ def gap_table(summary: dict[str, Any]) -> Table:
     rows = [
         [
             signal["name"],
-            _percent(signal["mean_missing_share"]),
-            _percent(signal["max_missing_share"]),
+            percent(signal["mean_missing_share"]),
+            percent(signal["max_missing_share"]),
             counted(len(signal["absent_from"]), "shot") if signal["absent_from"] else "",
-            _percent(signal["missing_at_front"], 0),
-            _percent(signal["missing_at_end"], 0),
+            percent(signal["missing_at_front"], 0),
+            percent(signal["missing_at_end"], 0),
             f"{signal['longest_gap']:.4g}" if signal["longest_gap"] else "",
         ]
         for signal in summary["signals"]

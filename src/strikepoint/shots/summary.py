@@ -43,7 +43,7 @@ class _Tally:
         }
 
 
-def inspect(dataset: str | Path | Dataset) -> dict[str, Any]:
+def summarise(dataset: str | Path | Dataset) -> dict[str, Any]:
     """Summarise a dataset in plain values. Times are in seconds, and shares run from 0 to 1."""
     dataset = open_dataset(dataset)
     tallies = [_Tally(signal) for signal in dataset.signals.values()]
