@@ -115,7 +115,7 @@ def level2_groups(
         return 2e4 - 1e5 * np.clip(time, 0, None)
 
     def all_coils(time):
-        return np.vstack([solenoid(time), feeds(time) * TURNS[:, None], 100 * share(time), -100 * share(time)])
+        return np.vstack([0.5 * solenoid(time), feeds(time) * TURNS[:, None], 100 * share(time), -100 * share(time)])
 
     if latest:
         labels = ["SOL", *(f"{feed} FEED" for feed in FEEDS), "P6L", "P6U"]

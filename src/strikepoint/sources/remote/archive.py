@@ -1,0 +1,139 @@
+"""The sources `mast:`, `mast-level1:`, `tokamark:` and `mast-heat-flux:`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import xarray as xr
+
+from strikepoint.errors import InputError, concerning, listing, notices
+from strikepoint.shots.clocks import find_clocks
+from strikepoint.sources import fair_mast_signals as signals
+from strikepoint.sources.choice import Choice
+from strikepoint.sources.names import Wanted
+from strikepoint.sources.remote import cache_folder
+from strikepoint.sources.remote.mast_heat_flux import HEAT_FLUX, comparable, heat_flux_files
+from strikepoint.sources.remote.mast_shots import each_store
+from strikepoint.sources.remote.request import Request
+from strikepoint.sources.remote.shot_lists import parse_shots
+from strikepoint.sources.remote.urls import StoreReader
+from strikepoint.sources.shot_file import ShotFile
+
+# Each scheme's layout, default signals and options.
+_SCHEMES = {
+    "mast": ("level2", signals.MACROSCOPIC | signals.MAGNETICS, ["from"]),
+    "tokamark": ("tokamark", signals.MACROSCOPIC | signals.MAGNETICS, ["from"]),
+    "mast-level1": ("level1", signals.LEVEL_1, ["from"]),
+    "mast-heat-flux": ("level2", signals.MACROSCOPIC, ["from", "level1", "camera", "target"]),
+}
+
+
+@dataclass(frozen=True)
+class _Reader:
+    store: StoreReader
+    shot: int
+    names: frozenset[str]
+    """The chosen signals that the store has."""
+    harmonise: bool
+
+    def __call__(self, path: Path, wanted: Wanted) -> xr.Dataset:
+        names = set(filter(wanted, self.names))
+        raw = _read(self.store, path, names.__contains__, self.harmonise) if names else xr.Dataset()
+        raw.attrs["shot"] = self.shot
+        return raw
+
+
+def level2_files(
+    shots: Iterable[int], wanted: Wanted, *, layout: str = "tokamark", root: str | None = None
+) -> dict[int, ShotFile]:
+    """The shots' wanted signals under the names that their stores give them. `root` holds each `<shot>.zarr`."""
+    examine = partial(_examined, wanted, False)
+    found = each_store(cache_folder(), shots, Request(wanted), layout, root, examine)
+    return {shot: ShotFile(path, reader.store.origin, reader) for shot, (path, reader, _) in found.items()}
+
+
+def fetch(sources: Sequence[str], choice: Choice, cache: Path) -> list[ShotFile]:
+    files: dict[ShotFile, None] = {}
+    asked = Choice(choice.patterns, choice.signals)
+    for scheme, shots, options in [_parsed(source) for source in sources]:
+        layout, defaults, _ = _SCHEMES[scheme]
+        infrared = heat_flux_files(cache, shots, options) if scheme == "mast-heat-flux" else None
+        chosen = asked if set(asked.patterns) - {HEAT_FLUX} else Choice(defaults, choice.signals)
+        plasma = _files(cache, shots if infrared is None else infrared, chosen, layout, options.get("from"))
+        if not plasma:
+            raise InputError(
+                f"none of the shots {listing(shots, 4)} has the signals asked for in {scheme}:. "
+                "`strikepoint catalogue` lists the archive's shots; a signal's name is <group>-<variable>."
+            )
+        if infrared is None:
+            files |= dict.fromkeys(plasma.values())
+            continue
+        for shot in comparable({shot: infrared[shot] for shot in plasma}):
+            files |= dict.fromkeys([infrared[shot].file, plasma[shot]])
+        if choice.patterns and not choice(HEAT_FLUX):
+            choice.patterns += (HEAT_FLUX,)
+    return list(files)
+
+
+def _parsed(source: str) -> tuple[str, list[int], dict[str, str]]:
+    scheme, _, rest = source.partition(":")
+    scheme, (shots, _, query) = scheme.lower(), rest.removeprefix("//").partition("?")
+    known = _SCHEMES[scheme][2]
+    # A URL among the options may have a query of its own.
+    pairs = [pair.partition("=") for pair in re.split(f"&(?=(?:{'|'.join(known)})=)", query) if pair]
+    if any(name not in known or not value for name, _, value in pairs):
+        raise InputError(f"{scheme}: takes options as in {scheme}:30420?from=FOLDER, and only {listing(known)}.")
+    return scheme, parse_shots(shots), {name: value for name, _, value in pairs}
+
+
+def _read(store: StoreReader, path: Path, wanted: Wanted, harmonise: bool) -> xr.Dataset:
+    if not harmonise:
+        return store(path, wanted)
+    return signals.harmonised(store(path, partial(signals.is_stored_for, wanted)), wanted)
+
+
+def _examined(wanted: Wanted, harmonise: bool, shot: int, path: Path, origin: str) -> tuple[Path, _Reader, str] | None:
+    """Reading a store now keeps a damaged one from ending the import of all the others."""
+    raw = _read(store := StoreReader(origin), path, wanted, harmonise)
+    if not raw.data_vars:
+        return None
+    with concerning(origin):
+        find_clocks(raw)
+    release = "dated" if "ingested_at" in raw.attrs else "undated"
+    return path, _Reader(store, shot, frozenset(map(str, raw.data_vars)), harmonise), release
+
+
+def _files(cache: Path, shots: Iterable[int], choice: Choice, layout: str, root: str | None) -> dict[int, ShotFile]:
+    request = Request.of(choice)
+    others = [name for name in (*signals.ALIASES.values(), *signals.MACROSCOPIC) if request.wanted(name)]
+    stored = Request(
+        partial(signals.is_stored_for, request.wanted),
+        (*request.patterns, *(old for name in others for old in signals.stored_names(name))),
+    )
+    found = each_store(cache, shots, stored, layout, root, partial(_examined, request.wanted, True))
+    _report_lacking({shot: reader.names for shot, (_, reader, _) in found.items()}, choice.patterns)
+    if 0 < len(dated := [shot for shot, (*_, release) in found.items() if release == "dated"]) < len(found):
+        notices.warning(
+            "The shots come from different releases of FAIR-MAST, whose signs and scales can differ. The later: %s",
+            listing(dated),
+        )
+    return {shot: ShotFile(path, reader.store.origin, reader) for shot, (path, reader, _) in found.items()}
+
+
+def _report_lacking(names: dict[int, frozenset[str]], patterns: Iterable[str]) -> None:
+    """The groups that were asked for, and the signals that other shots have."""
+    groups = {match[1] for pattern in patterns if (match := re.match(r"(\w+)-", pattern.lower()))}
+    everything, lacking = frozenset().union(*names.values()), defaultdict(list)
+    for shot, own in names.items():
+        absent = groups - {name.partition("-")[0] for name in own}
+        others = [name for name in everything - own if name.partition("-")[0] not in absent]
+        for name in [*(f"{group}-*" for group in absent), *others]:
+            lacking[name].append(shot)
+    together = defaultdict(list)
+    for name in sorted(lacking):
+        together[tuple(lacking[name])].append(name)
+    for shots, signal_names in together.items():
+        notices.warning("Shots that lack %s: %s", listing(signal_names), listing(shots))

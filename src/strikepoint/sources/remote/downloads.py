@@ -1,0 +1,132 @@
+"""Parallel downloads into a cache that processes can share.
+
+A file's version is stored once and never changed, so nothing needs a lock. Readers get a folder of links to versions
+that the server held all at one time, which is never changed either.
+"""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from typing import BinaryIO, Self, TypeVar
+from uuid import uuid4
+
+from strikepoint.atomic import new_folder
+from strikepoint.disk_space import room_for
+from strikepoint.errors import InputError
+from strikepoint.progress import track
+from strikepoint.sources.remote.servers import CONNECTIONS, Server, retried
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Copies = dict[str, Path | None]
+"""For each key, its file in the cache, or None where the server has none."""
+
+_JOBS, _MOST_CHANGES = 8, 3
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether a name from a server stays inside its folder, on any system."""
+    return name.strip(". ") != "" and name.isprintable() and PureWindowsPath(name).name == name
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _contents(copies: Copies) -> dict[str, str]:
+    return {key: copy.suffix for key, copy in copies.items() if copy}
+
+
+class Downloads:
+    def __init__(self, cache: Path) -> None:
+        self.cache = cache
+        self._requests, self._jobs = ThreadPoolExecutor(CONNECTIONS), ThreadPoolExecutor(_JOBS)
+        self._stop = threading.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stop.set()
+        self._jobs.shutdown(wait=False, cancel_futures=True)
+        self._requests.shutdown(cancel_futures=True)
+        self._jobs.shutdown()
+
+    def each(self, job: Callable[[Item], Result], items: Sequence[Item], description: str) -> list[Result]:
+        """Run jobs that make requests, several at a time."""
+        futures = [self._jobs.submit(job, item) for item in items]
+        return [future.result() for future in (track(futures, description) if len(futures) > 1 else futures)]
+
+    def names(self, server: Server, keys: Iterable[str]) -> dict[str, list[str] | None]:
+        listings = self._ask(server.names, keys)
+        return {
+            key: names and sorted({name for name in names if is_plain_name(name.removesuffix("/"))})
+            for key, names in listings.items()
+        }
+
+    def get(self, server: Server, keys: Iterable[str]) -> Copies:
+        """The files as they are on the server now. Those that the cache has in that version are not downloaded."""
+        return self._ask(partial(self._copy, server), keys)
+
+    def settled(self, server: Server, gather: Callable[[], Copies]) -> Copies:
+        """What `gather` gets, once a second look shows that nothing changed meanwhile."""
+        for _ in range(_MOST_CHANGES):
+            copies = gather()
+            if not any(copies.values()) or _contents(self.get(server, copies)) == _contents(copies):
+                return copies
+        raise InputError(f"{server.address} keeps changing while it is downloaded. Try again once it is written.")
+
+    def folder_of(self, copies: Mapping[str, Path | None]) -> Path:
+        """A folder that holds the copies under their keys."""
+        folder = self.cache / "sources" / _digest(str(sorted(_contents(dict(copies)).items()))) / "files"
+        try:
+            if not folder.exists():
+                with new_folder(folder) as scratch:
+                    for key, copy in copies.items():
+                        if copy:
+                            (scratch / key).parent.mkdir(parents=True, exist_ok=True)
+                            (scratch / key).hardlink_to(copy)
+        except InputError:
+            if not folder.exists():  # Otherwise another process has made the same.
+                raise
+        return folder
+
+    def keep(self, identity: str, write: Callable[[BinaryIO], str | None]) -> Path | None:
+        """Store what `write` writes under the version that it returns, unless that is None."""
+        folder, scratch = self._versions(identity), self.cache / "partial" / uuid4().hex
+        with room_for(self.cache):
+            scratch.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with scratch.open("w+b") as file:
+                    if (version := write(file)) is None:
+                        return None
+                    file.seek(0)
+                    copy = folder / f"{_digest(version)}.{hashlib.file_digest(file, 'sha256').hexdigest()[:32]}"
+                folder.mkdir(parents=True, exist_ok=True)
+                with suppress(FileExistsError):
+                    copy.hardlink_to(scratch)
+                return copy
+            finally:
+                scratch.unlink(missing_ok=True)
+
+    def _versions(self, identity: str) -> Path:
+        name = _digest(identity)
+        return self.cache / "versions" / name[:3] / name
+
+    def _copy(self, server: Server, key: str) -> Path | None:
+        identity = f"{server.identity} {key}"
+        if (folder := self._versions(identity)).is_dir() and (version := server.version(key)):
+            for copy in folder.iterdir():
+                if copy.stem == _digest(version):
+                    return copy
+        return self.keep(identity, partial(server.download, key))
+
+    def _ask(self, request: Callable[[str], Result], keys: Iterable[str]) -> dict[str, Result]:
+        futures: dict[str, Future[Result]] = {
+            key: self._requests.submit(retried, partial(request, key), self._stop) for key in dict.fromkeys(keys)
+        }
+        return {key: future.result() for key, future in futures.items()}
