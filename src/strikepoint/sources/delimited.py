@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from strikepoint.errors import concerning
 from strikepoint.shots import lazy
 from strikepoint.sources.columns import Column, dataset_of, wanted_headers
+from strikepoint.sources.long_profiles import with_whole_profiles
 from strikepoint.sources.names import Wanted
 from strikepoint.sources.text_tables import read_text_runs
 
@@ -28,7 +29,7 @@ def read(path: Path, wanted: Wanted) -> xr.Dataset:
 def pieces(path: Path, wanted: Wanted) -> Iterator[xr.Dataset]:
     """What `read` gives, as successive runs of whole rows with the same variables. A small file is one."""
     large = path.is_file() and path.stat().st_size > WHOLE_BYTES
-    return _pieces(path, wanted, lazy.PIECE_VALUES if large else math.inf)
+    return with_whole_profiles(_pieces(path, wanted, lazy.PIECE_VALUES if large else math.inf))
 
 
 def dataset_of_table(table: pd.DataFrame, wanted: Wanted) -> xr.Dataset:

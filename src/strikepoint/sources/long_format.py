@@ -4,12 +4,16 @@ import re
 from collections.abc import Hashable
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from strikepoint.errors import InputError, listing, notices
 from strikepoint.shots.clocks import clock_names
 from strikepoint.shots.signals import unit_of
 from strikepoint.sources.long_profiles import folded, is_position_name
+from strikepoint.sources.names import split_header
+from strikepoint.sources.numbered_columns import families, with_profiles
+from strikepoint.sources.text_numbers import is_missing
 
 _LABEL = re.compile(r"(signal|variable|channel|quantity|parameter|sensor|tag)([_ ]?(name|id))?|name", re.I)
 _VALUE = re.compile(r"values?|val|data|reading|measurement", re.IGNORECASE)
@@ -59,23 +63,49 @@ def _unstacked(
         notices.warning("Left out of a table of signals and values: %s", listing(unused))
     if raw.variables[label].isnull().any():
         raise InputError(f"some rows have no '{label}'. Name the signal of every row.")
-    entries, clock = raw.variables[label].to_numpy(), raw.variables[time]
-    names, places = np.unique(entries.astype(str), return_inverse=True)
+    entries = raw.variables[label].to_numpy()
     variables, coordinates = {}, dict[Hashable, xr.Variable]()
-    for place, entry in enumerate(map(str, names)):
-        rows = places == place
-        name = f"{label}_{entry}" if entries.dtype.kind in "fiu" else entry
-        units = {unit_of(raw.variables[value])}
+    for entry, rows in sorted(pd.Series(entries).groupby(entries).indices.items()):
+        name, own_unit = split_header(entry) if isinstance(entry, str) else (f"{label}_{entry}", "")
+        units = {own_unit or unit_of(raw.variables[value])}
         if unit is not None:
             stated = raw.variables[unit].to_numpy()[rows]
-            units = {text for text in stated if isinstance(text, str)} or units
-        if len(units) > 1:
-            raise InputError(f"the signal '{name}' comes in {listing(sorted(units))}. Give it in one unit.")
-        axis = f"{name}-{time if str(time).lower().startswith('time') else f'time {time}'}"
+            units = {text for text in set(stated) if isinstance(text, str) and not is_missing(text)} or units
+        if len(units) > 1 or name in variables:
+            raise InputError(f"the signal '{name}' comes in more than one unit. Give it in one unit.")
+        axis = _clock_name(name, time)
         own = {f"{name}-{position}": raw.variables[position] for position in positions if position != label}
-        columns = {axis: clock, **own, name: xr.Variable(clock.dims, raw.variables[value].data, {"units": units.pop()})}
+        columns = {axis: raw.variables[time], **own}
         lines = {key: xr.Variable(axis, column.to_numpy()[rows], column.attrs) for key, column in columns.items()}
+        lines[name] = xr.Variable(axis, raw.variables[value].to_numpy()[rows], {"units": units.pop()})
         signal = folded(xr.Dataset(lines), axis, list(own))
         variables[name] = signal.variables[name]
         coordinates |= {dimension: signal.variables[dimension] for dimension in variables[name].dims}
-    return xr.Dataset(variables, coordinates, raw.attrs)
+    wide = xr.Dataset(variables, coordinates, raw.attrs)
+    for stem, members in families(variables).items():
+        wide = _with_profile(wide, [member.name for member in members], stem, _clock_name(stem, time))
+    return wide
+
+
+def _clock_name(signal: str, time: Hashable) -> str:
+    return f"{signal}-{time if str(time).lower().startswith('time') else f'time {time}'}"
+
+
+def _with_profile(wide: xr.Dataset, names: list[str], stem: str, axis: str) -> xr.Dataset:
+    """Numbered signals that share most of their times are joined, as numbered columns are."""
+    own_axes = [wide.variables[name].dims[0] for name in names]
+    clocks = [wide.variables[own].to_numpy() for own in own_axes]
+    if stem in wide.variables or any(
+        clock.dtype.kind not in "fiu" or not (np.diff(clock) > 0).all() for clock in clocks
+    ):
+        return wide
+    times = np.unique(np.concatenate(clocks))
+    if 4 * sum(map(len, clocks)) < len(times) * len(names) or any(wide.variables[name].ndim > 1 for name in names):
+        return wide
+    columns = {}
+    for name, clock in zip(names, clocks, strict=True):
+        values = np.full(len(times), np.nan)
+        values[np.searchsorted(times, clock)] = wide.variables[name].to_numpy()
+        columns[name] = xr.Variable(axis, values, wide.variables[name].attrs)
+    shared = with_profiles(xr.Dataset(columns, {axis: xr.Variable(axis, times, wide.variables[own_axes[0]].attrs)}))
+    return wide.drop_vars([*names, *own_axes]).merge(shared) if stem in shared.data_vars else wide

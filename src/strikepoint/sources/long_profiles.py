@@ -1,13 +1,15 @@
 """Profiles in tables with one row for each time and position."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 import xarray as xr
 
 from strikepoint.errors import listing, notices
+from strikepoint.shots.clocks import is_clock_name
 from strikepoint.shots.units import Floats
+from strikepoint.sources.names import ROW
 from strikepoint.sources.numbered_columns import channel_axis
 
 _CHANNEL = re.compile(r"(channel|chan|ch|pixel|sensor|probe|chord)([_ ]?(id|index|no|number))?", re.IGNORECASE)
@@ -20,6 +22,27 @@ _LEAST_FILLED = 0.25
 
 def is_position_name(name: Hashable) -> bool:
     return bool(_POSITION.fullmatch(str(name)) or _CHANNEL.fullmatch(str(name)))
+
+
+def with_whole_profiles(pieces: Iterable[xr.Dataset]) -> Iterator[xr.Dataset]:
+    """A table's runs of rows, cut so that the rows of one time stay together."""
+    earlier = None
+    for piece in pieces:
+        clocks = [name for name in piece.data_vars if is_clock_name(name)]
+        if not clocks or not any(map(is_position_name, piece.data_vars)):
+            yield piece
+            continue
+        if earlier is not None:
+            times = earlier.variables[min(clocks, key=lambda name: len(str(name)))].to_numpy()
+            if len(changes := np.flatnonzero(times[1:] != times[:-1])):
+                yield earlier.isel({ROW: slice(changes[-1] + 1)})
+                rest = earlier.isel({ROW: slice(changes[-1] + 1, None)})
+                piece = xr.concat([rest, piece], ROW, data_vars="all", coords="minimal", compat="override")
+            else:
+                yield earlier
+        earlier = piece
+    if earlier is not None:
+        yield earlier
 
 
 def folded(raw: xr.Dataset, time: Hashable, positions: list[Hashable]) -> xr.Dataset:

@@ -88,7 +88,7 @@ def parted(raw: xr.Dataset, name: str) -> xr.Dataset:
         column: xr.Variable(profile.dims[:1], profile.data[:, channel], profile.attrs)
         for column, channel in profile.encoding[COLUMNS].items()
     }
-    return _replaced(raw.drop_vars(profile.dims[1]), [name], columns)
+    return _replaced(raw.drop_vars(profile.dims[1:]), [name], columns)
 
 
 def channel_axis(numbers: Iterable[float]) -> list[str]:

@@ -37,7 +37,7 @@ def read_entries(path: Path) -> dict[str, Entry]:
             # Editors indent and align with tabs, which YAML forbids.
             listed = _mapping(yaml.compose(text.expandtabs(4), yaml.SafeLoader))
             if [name.lower() for name in listed] == ["signals"]:
-                inner = _mapping(*listed.values())
+                inner = _mapping(next(iter(listed.values())))
                 listed = inner if not inner or set(inner) - {*Entry.model_fields, "units"} else listed
             entries: dict[str, Entry] = {}
             names = _names_in_source(list(listed))

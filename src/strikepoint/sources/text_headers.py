@@ -7,7 +7,7 @@ from strikepoint.shots.clocks import SECONDS_IN, is_clock_name
 from strikepoint.shots.units import is_unit
 from strikepoint.sources.names import NO_UNIT, is_shot_name, split_header
 from strikepoint.sources.text_cells import is_value, names_key
-from strikepoint.sources.text_numbers import is_number
+from strikepoint.sources.text_numbers import is_missing, is_number
 
 _TIME_UNIT_REMARK = re.compile(
     rf"(?:^|[.,;:] |\ball )times?(?:[\s_:=(\[]+(?:units?|is|are|in))*[\s:=(\[]+({'|'.join(SECONDS_IN)})\b",
@@ -82,4 +82,5 @@ def _with_units_from_above(names: list[str], titles: list[list[str]]) -> list[st
 
 
 def _with_unit(name: str, unit: str) -> str:
-    return name if not name or _bare(unit) in NO_UNIT else f"{split_header(name)[0]} [{_bare(unit)}]"
+    unit = _bare(unit)
+    return name if not name or unit in NO_UNIT or is_missing(unit) else f"{split_header(name)[0]} [{unit}]"

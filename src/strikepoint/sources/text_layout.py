@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from strikepoint.errors import InputError
+from strikepoint.sources.names import split_header
 from strikepoint.sources.text_cells import (
     ROWS_JUDGED,
     holds_cells,
@@ -13,6 +14,7 @@ from strikepoint.sources.text_cells import (
     separator_and_width,
     split_cells,
     trimmed,
+    with_wrapped_cells_joined,
     without_comment_mark,
 )
 from strikepoint.sources.text_headers import full_names, has_time_unit, is_subheader
@@ -35,7 +37,7 @@ class Opening:
 
     def __init__(self, lines: list[str], cut: tuple[str, int] | None = None) -> None:
         """`cut` is the separator and the count of cells in a row, where those are known."""
-        self.lines = lines
+        self.lines = lines = with_wrapped_cells_joined(lines)
         self.filled = [index for index, line in enumerate(lines) if holds_cells(line)]
         if not self.filled:
             raise InputError("it is empty. Export it again, with a header line and rows of values.")
@@ -51,7 +53,9 @@ class Opening:
         """Whether the names stand down the first column, each with its values in a row."""
         rows = [self.rows[index] for index in self.filled if len(self.rows[index]) == self.width]
         names = [cells[0] for cells in rows]
-        if len(rows) < 2 or any(map(is_number, names)) or any(names_key(cells[1:]) for cells in rows):
+        if len(rows) < 2 or len(set(names)) < len(names) or any(map(is_number, names)):
+            return False
+        if any(names_key(cells[1:]) for cells in rows):
             return False
         return any(names_key(cells[:1]) and any(map(is_number, cells)) for cells in rows)
 
@@ -60,17 +64,25 @@ class Opening:
         numeric = (index for index in self.filled if _is_row_of_numbers(self.rows[index], self.width))
         if (start := next(numeric, None)) is None:
             return None
-        for index, cells in self.rows.items():
-            if index < start and _may_be_header(cells, self.width):
-                fits, uncommented = len(trimmed(cells)) <= self.width <= len(cells), index in self.filled
-                prose = " " in cells[0] and self.width == 1 and not names_key(cells)
-                if (fits and uncommented and not prose) or (
-                    self.width > 1 and names_key(cells) and (fits or self.separator != " ")
-                ):
-                    return None
+        if any(self._names_columns(index) for index in self.rows if index < start):
+            return None
         # A row with a slip in it is no title.
         start = next(index for index in self.filled if index == start or is_number(self.rows[index][0]))
-        return Layout(self.separator, [str(place + 1) for place in range(self.width)], frozenset(), start)
+        # A separator at the end of each row makes no column.
+        width = max(len(trimmed(self.rows[index])) for index in self.filled if index >= start)
+        names = [str(place + 1) if place < width else "" for place in range(self.width)]
+        return Layout(self.separator, names, frozenset(), start)
+
+    def _names_columns(self, index: int) -> bool:
+        cells, width = self.rows[index], self.width
+        fits = len(trimmed(cells)) <= width <= len(cells)
+        if not _may_be_header(cells, width):
+            return False
+        if width == 1:
+            return index in self.filled and fits and (names_key(cells) or " " not in cells[0])
+        if names_key(cells):
+            return fits or self.separator != " "
+        return fits and index in self.filled
 
     def layout(self) -> Layout:
         rows, filled, width = self.rows, self.filled, self.width
@@ -131,6 +143,8 @@ def _header_rank(cells: list[str], index: int, uncommented: bool, width: int) ->
         fits and names_key(cells),
         fits,
         uncommented,
+        # Over a row of descriptions, such as "Time base".
+        any(split_header(cell)[0].lower() in ("time", "shot") for cell in cells),
         not has_time_unit(cells) or names_key(cells),
         # Among lines that name no time or shot, one with numbers is rather a row with a slip in it.
         names_key(cells) or not any(map(is_number, cells)),

@@ -62,7 +62,7 @@ class Typing:
         return True
 
     def is_worded(self, place: int) -> bool:
-        return self.kinds.get(place, pa.float64()) != pa.float64()
+        return self.kinds.get(place) in (pa.string(), pa.bool_())
 
     def parse(self, columns: dict[int, pa.Array], locate: Locate) -> dict[int, pa.Array]:
         """Each column of text as numbers or flags if that is what it mostly holds, and else stripped."""

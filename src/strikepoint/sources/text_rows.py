@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from strikepoint.errors import InputError, notices
-from strikepoint.sources.text_cells import holds_cells, is_value, split_cells
+from strikepoint.sources.text_cells import footer_length, holds_cells, split_cells
 from strikepoint.sources.text_files import Block
 from strikepoint.sources.text_layout import Layout
 from strikepoint.sources.text_numbers import MISSING_SPELLINGS, Typing, is_number
@@ -87,17 +87,14 @@ class _Body:
             self.lines = [" ".join(line.split()) for line in self.lines]
 
     def drop_footer(self) -> str:
-        """Remove closing words under a first column of numbers, and give their first line."""
-        for count, line in enumerate(reversed(self.lines[-_LONGEST_FOOTER:])):
-            cells = split_cells(line, self.layout.separator)
-            if count and is_number(cells[0]) and not line.count('"') % 2:
-                footer = self.lines[-count]
-                del self.lines[-count:], self.indices[-count:]
-                return footer
-            like_a_row = len(cells) == len(self.layout.names) and any(map(is_number, cells))
-            if like_a_row or is_value(cells[0]) or not (cells[0][0].isalpha() or cells[0][0] in "([*<"):
-                break
-        return ""
+        """Remove the closing words, and give their first line."""
+        rows = [split_cells(line, self.layout.separator) for line in self.lines[-_LONGEST_FOOTER:]]
+        count = footer_length(rows, len(self.layout.names))
+        if not count or self.lines[-count - 1].count('"') % 2:
+            return ""
+        footer = self.lines[-count]
+        del self.lines[-count:], self.indices[-count:]
+        return footer
 
     def columns(self, places: list[int]) -> dict[int, pa.Array]:
         text = "\n".join([*self.lines, ""])
