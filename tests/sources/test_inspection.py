@@ -10,6 +10,8 @@ import xarray as xr
 import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from mast_stores import level2_store
+from servers import served
 
 import strikepoint
 from strikepoint import InputError
@@ -216,6 +218,28 @@ def test_only_some_shots_of_a_range_are_fetched(address, caplog):
     assert (local, shortened) == ("1-99", address.replace("@", ",".join(map(str, range(1000, 1191, 10)))))
     assert "Of the 191 shots" in caplog.text
     assert excerpts.some_downloads(["s3://bucket/2000-2020/"]) == ["s3://bucket/2000-2020/"]
+
+
+@pytest.mark.slow
+def test_a_url_and_an_archives_range(tmp_path, monkeypatch):
+    monkeypatch.setenv("STRIKEPOINT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(excerpts, "MOST_SHOTS", 2)
+    for shot in (30420, 30421, 30422):
+        level2_store(tmp_path / "site" / f"{shot}.zarr", shot)
+    path = table(tmp_path / "site" / "7.csv", {"Zeit": TIME, "ip": CURRENT})
+    with served(tmp_path / "site") as url:
+        assert strikepoint.inspect(f"{url}/7.csv")["draft"] == strikepoint.inspect(path)["draft"]
+        result = strikepoint.inspect(f"mast:30420-30422?from={url}", only=["summary-ip"])
+    assert ([part["shot"] for part in result["shots"]], list(by_name(result))) == ([30420, 30422], ["summary-ip"])
+
+
+def test_a_long_table_a_frame_and_a_dataset_are_drafted_too(tmp_path, toy):
+    rows = {"Zeit": np.repeat(TIME, 2), "signal": ["ip", "NO"] * 100, "value": np.repeat(CURRENT, 2)}
+    path = table(tmp_path / "1.csv", rows)
+    assert set(by_name(strikepoint.inspect(path, draft=tmp_path / "long.yaml"))) == {"ip", "NO"}
+    assert next(read_shots(path, signals=tmp_path / "long.yaml"))["ip"].attrs["group"] == "plasma_current"
+    assert strikepoint.inspect(pd.DataFrame({"time": TIME, "ip": CURRENT}))["guesses"]["ip"]["unit"] == "kA"
+    assert set(by_name(strikepoint.inspect(toy, draft=tmp_path / "toy.yaml"))) == set(toy.signals)
 
 
 @pytest.mark.slow

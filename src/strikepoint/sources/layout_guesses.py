@@ -101,7 +101,7 @@ def _likely_unit(times: NDArray[Any]) -> Guess | None:
     span = min(float(np.ptp(times)), step * len(rises))
     for unit in ("s", "ms", "us", "ns"):
         if step * SECONDS_IN[unit] < SLOWEST_PLAUSIBLE_STEP and span * SECONDS_IN[unit] < 10 * LONGEST_PLAUSIBLE_SHOT:
-            return Guess(unit, f"it advances by {step:.3g}, so the record would last {span * SECONDS_IN[unit]:.3g} s")
+            return Guess(unit, f"it advances by {step:.3g}, which would be {1 / step / SECONDS_IN[unit]:.6g} Hz")
     return None
 
 
