@@ -9,6 +9,8 @@ from strikepoint.shots.units import convert, is_unit
     ("value", "source", "target", "expected"),
     [
         (0.5, "MA", "A", 5e5),
+        (2.0, "KEV", "ev", 2000.0),
+        (2.0, "10¹⁹ m⁻³", "m^(-3)", 2e19),
         (2.0, "keV", "eV", 2000.0),
         (3.0, "MW m-2", "W/m^2", 3e6),
         (3.0, "MWm-2", "kW / m ** 2", 3e3),
@@ -43,6 +45,12 @@ def test_whole_numbers_are_not_rounded():
 def test_a_unit_that_does_not_convert_is_named(source):
     with pytest.raises(InputError, match=r"cannot be converted to 'A'.*--signals"):
         convert(np.ones(1), source, "A")
+
+
+@pytest.mark.parametrize(("source", "target"), [("dBm", "W"), ("W", "dBm")])
+def test_a_logarithmic_unit_is_not_scaled(source, target):
+    with pytest.raises(InputError, match="cannot be converted"):
+        convert(np.ones(1), source, target)
 
 
 def test_words_are_not_units():

@@ -78,6 +78,24 @@ def test_signals_can_name_the_time_and_shot_columns(write, tmp_path):
     assert {shot.attrs["shot"]: shot.time.values.tolist() for shot in shots} == {7: [0, 0.001], 8: [0, 0.001]}
 
 
+def test_a_key_fits_another_letter_case_unless_two_columns_do(write):
+    signals = write("signals.yaml", "Ip: {name: current}\nT: {name: heat}")
+    (shot,) = read_shots([write("1.csv", "t,IP\n0,1\n")], signals=signals)
+    assert list(shot) == ["current"]
+    (shot,) = read_shots([write("2.csv", "t,IP,Ip\n0,1,2\n")], signals=signals)
+    assert (shot.IP[0], shot.current[0]) == (1, 2)
+    with pytest.raises(InputError, match=r"'Ip'.*fits IP, ip"):
+        list(read_shots([write("3.csv", "t,IP,ip\n0,1,2\n")], signals=signals))
+
+
+def test_a_zero_within_the_record_counts_only_beside_a_verdict(write):
+    table = write("1.csv", "time,ip\n-0.001,1\n0,1\n0.001,0\n")
+    with pytest.raises(InputError, match="could mean a disruption then, or no disruption"):
+        list(read_shots([table], events=write("events.csv", "shot,t_disrupt\n1,0\n")))
+    (shot,) = read_shots([table], events=write("events.csv", "shot,t_disrupt,disrupted\n1,0,yes\n"))
+    assert shot.attrs["disruption_time"] == 0
+
+
 def test_names_can_be_swapped(write, table):
     shot = next(read_shots([table], signals=write("signals.yaml", "IPLA: {name: NO}\nNO: {name: IPLA}")))
     assert (shot.NO[0], shot.IPLA[0]) == (1, 2)

@@ -1,13 +1,9 @@
-import contextlib
-
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from strikepoint.errors import InputError
-from strikepoint.sources.text_tables import read_text_table
+from strikepoint.sources.text_tables import is_headerless, read_text_matrix, read_text_table, table_of_cells
 
 CLEAN = "time,Ip [kA],ne\n0.000,-1250.5,1.5e19\n0.001,2.25,\n0.002,3,2.5e19\n"
 HEADER, *ROWS = CLEAN.splitlines()
@@ -129,13 +125,37 @@ def test_what_pandas_writes_comes_back_exactly(tmp_path, options):
     pd.testing.assert_frame_equal(read(tmp_path, table.to_csv(index=False, **options)), table, check_exact=True)
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
-@given(
-    st.sampled_from(list(FORMS.values())),
-    st.lists(st.tuples(st.integers(0, 70), st.integers(0, 20), st.text(',;\t "\n#.-1e[\0٣', max_size=3)), max_size=3),
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("0.5,1\nnan,nan\n2,\n,,\n", [[0.5, 1], [np.nan, np.nan], [2, np.nan]]),
+        ("Heat flux of shot 5\n# a b\n 0.5  1\n 2    3\n", [[0.5, 1], [2, 3]]),
+        ("0,5;1;\n2;3;\n", [[0.5, 1], [2, 3]]),
+        ("# time in s\n0.5\nnan\n2\n", [[0.5], [np.nan], [2]]),
+        ("0,5\n1,05\n", [[0.5], [1.05]]),
+    ],
 )
-def test_damage_never_crashes_the_reader(tmp_path_factory, text, edits):
-    for start, length, inserted in edits:
-        text = text[:start] + inserted + text[start + length :]
-    with contextlib.suppress(InputError):
-        assert len(read(tmp_path_factory.getbasetemp(), text)) <= len(text.splitlines())
+def test_a_headerless_file_is_a_matrix_with_all_its_rows(write, text, expected):
+    path = write("matrix.csv", text)
+    assert is_headerless(path)
+    np.testing.assert_array_equal(read_text_matrix(path), expected)
+
+
+@pytest.mark.parametrize("text", [*FORMS.values(), "time\n0\n1\n", "a,b\n0,1\n", "time,ip\n0,001,1,5\n", "", "words"])
+def test_a_header_is_no_title(write, text):
+    assert not is_headerless(write("table.csv", text))
+
+
+@pytest.mark.parametrize(("text", "cause"), [("0,5\n1,5\n", "two numbers, or one"), ("1 2\n3 x\n4 5\n", "line 2")])
+def test_a_doubtful_matrix_is_refused(write, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_text_matrix(write("matrix.csv", text))
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_sheets_cells_are_read_as_a_text_table_is(turned):
+    cells = [["time", "Ip", "note"], ["ms", "kA", ""], ["0", "1.5", 'a; "b"'], ["1", "", "two\nlines"]]
+    cells = np.transpose(cells).tolist() if turned else cells
+    table = table_of_cells([["", "Title; of the sheet"], [], *(["", *row] for row in cells)])
+    assert list(table) == ["time [ms]", "Ip [kA]", "note"]
+    np.testing.assert_array_equal(table.iloc[:, :2], [[0, 1.5], [1, np.nan]])

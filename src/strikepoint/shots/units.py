@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 Floats = NDArray[np.floating[Any]]
 
 _RESPELLED = {"degree c": "degC", "deg c": "degC", "mwm-2": "MW/m**2", "wm-2": "W/m**2", "cps": "1/s"}
+# From headers in capitals. Only kilo is safe to mend: MV could be mega or milli.
+_RESPELLED |= {unit.lower(): unit for unit in ("kA", "kV", "kW", "kJ", "keV", "kHz", "eV")}
 _ARBITRARY = re.compile(r"a\.? ?u\.?|arb.*", re.IGNORECASE)
 _FACTOR = re.compile(r"[x\N{MULTIPLICATION SIGN}]?\s*(?:10(?:\^|\*\*)|1?[eE])([-+]?\d{1,2})(?!\d)[\s*]*")
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
@@ -61,7 +63,10 @@ def _scale_and_offset(source: str, target: str) -> tuple[float, float]:
         return 1.0, 0.0
     try:
         (given_factor, given), (wanted_factor, wanted) = _parse(source), _parse(target)
-        zero, one = _registry().convert(np.array([0.0, given_factor]), given, wanted) / wanted_factor
+        with np.errstate(all="ignore"):
+            zero, one, two = _registry().convert(np.arange(3) * given_factor, given, wanted) / wanted_factor
+            if not (np.isfinite(zero) and np.isclose(two - one, one - zero, atol=0)):  # As between dBm and W.
+                raise ValueError(source)
     except Exception as error:
         raise InputError(
             f"its unit '{source}' cannot be converted to '{target}'. "

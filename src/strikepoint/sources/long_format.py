@@ -11,7 +11,7 @@ from strikepoint.errors import InputError, listing, notices
 from strikepoint.shots.clocks import clock_names
 from strikepoint.shots.signals import unit_of
 from strikepoint.sources.long_profiles import folded, is_position_name
-from strikepoint.sources.names import split_header
+from strikepoint.sources.names import plain, split_header
 from strikepoint.sources.numbered_columns import families, with_profiles
 from strikepoint.sources.text_numbers import is_missing
 
@@ -63,10 +63,13 @@ def _unstacked(
         notices.warning("Left out of a table of signals and values: %s", listing(unused))
     if raw.variables[label].isnull().any():
         raise InputError(f"some rows have no '{label}'. Name the signal of every row.")
-    entries = raw.variables[label].to_numpy()
+    codes, entries = pd.factorize(raw.variables[label].to_numpy())
+    spellings = np.array([plain(entry) if isinstance(entry, str) else f"{label}_{entry}" for entry in entries], object)
     variables, coordinates = {}, dict[Hashable, xr.Variable]()
-    for entry, rows in sorted(pd.Series(entries).groupby(entries).indices.items()):
-        name, own_unit = split_header(entry) if isinstance(entry, str) else (f"{label}_{entry}", "")
+    for entry, rows in sorted(
+        pd.Series(codes).groupby(spellings[codes]).indices.items(), key=lambda group: str(group[0])
+    ):
+        name, own_unit = split_header(str(entry))
         units = {own_unit or unit_of(raw.variables[value])}
         if unit is not None:
             stated = raw.variables[unit].to_numpy()[rows]

@@ -83,7 +83,7 @@ def folded(raw: xr.Dataset, time: Hashable, positions: list[Hashable]) -> xr.Dat
 
 
 def _repeats(distinct: int, rows: int) -> bool:
-    return 4 * distinct <= 3 * rows
+    return 0 < 4 * distinct <= 3 * rows
 
 
 def _is_channel(raw: xr.Dataset, name: Hashable) -> bool:

@@ -1,6 +1,7 @@
 """What the name of a column or variable says about it."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Hashable
 
 from strikepoint.shots.clocks import SECONDS_IN
@@ -27,9 +28,14 @@ def is_shot_name(name: Hashable) -> bool:
     return _SHOT_NAME.fullmatch(str(name)) is not None
 
 
+def plain(text: str) -> str:
+    """Without the differences that cannot be seen: kinds of space, padding, and how accents are composed."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\0", "").split())
+
+
 def split_header(header: str) -> tuple[str, str]:
     """The name and unit in `Ip [kA]` or `time (ms)`. `te[3]` and `Te (core)` are names as they stand."""
-    header = header.strip()
+    header = plain(header)
     if len(header) > LONGEST_NAME or not (match := _BRACKETED.fullmatch(header)):
         return header, ""
     name, unit = match["name"], (match["square"] or match["round"] or "").strip()

@@ -29,6 +29,7 @@ _FORMS = [
     (re.compile(rf"(?P<stem>.*?[^\W\d_]){_AXIS}{_NUMBER}", re.IGNORECASE), 16),
 ]
 _FEWEST_POSITIONS = 3
+_STRAGGLERS_GAP = 10
 _SEPARATE_DEVICES = re.compile(r"coil|probe|loop", re.IGNORECASE)
 
 
@@ -55,10 +56,17 @@ def families(names: Iterable[str]) -> dict[str, list[Member]]:
     # Beside `q_0` to `q_115`, `q95` is a signal of its own.
     largest = {stem: max((forms[form] for form in sorted(forms)), key=len) for stem, forms in found.items()}
     return {
-        stem: sorted(members, key=lambda member: member.number)
+        stem: _without_straggler(sorted(members, key=lambda member: member.number))
         for stem, members in largest.items()
         if len(members) > 1 and not is_shot_name(stem)
     }
+
+
+def _without_straggler(members: list[Member]) -> list[Member]:
+    """`q_95` is no part of `q_0` to `q_19`."""
+    *rest, last = members
+    unbroken = rest[-1].number - rest[0].number == len(rest) - 1 > 1 and not last.is_position
+    return rest if unbroken and last.number - rest[-1].number >= _STRAGGLERS_GAP else members
 
 
 def with_profiles(raw: xr.Dataset) -> xr.Dataset:

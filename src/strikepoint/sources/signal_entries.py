@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from strikepoint.errors import InputError, concerning, listing
 from strikepoint.settings import Settings, explain
 from strikepoint.shots.signals import Role
-from strikepoint.sources.names import split_header
+from strikepoint.sources.names import plain, split_header
 from strikepoint.sources.text_files import open_text
 
 MOST_CHARACTERS = 1_000_000
@@ -34,8 +34,8 @@ def read_entries(path: Path) -> dict[str, Entry]:
             if len(text) > MOST_CHARACTERS:
                 raise InputError(f"it passes the limit of {MOST_CHARACTERS:,} characters. Is it the signals file?")
             # Nodes keep the text as typed, where loading would make False of a signal named NO.
-            # Editors indent and align with tabs, which YAML forbids.
-            listed = _mapping(yaml.compose(text.expandtabs(4), yaml.SafeLoader))
+            # Editors indent and align with tabs and hard spaces, which YAML forbids.
+            listed = _mapping(yaml.compose(text.expandtabs(4).replace("\N{NO-BREAK SPACE}", " "), yaml.SafeLoader))
             if [name.lower() for name in listed] == ["signals"]:
                 inner = _mapping(next(iter(listed.values())))
                 listed = inner if not inner or set(inner) - {*Entry.model_fields, "units"} else listed
@@ -76,7 +76,7 @@ def _mapping(node: yaml.Node | None, depth: int = 0) -> dict[str, yaml.Node]:
         line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarNode):
             raise InputError(f"the key on line {line} is not a plain name. Put it in quotes.")
-        if (name := str(key.value).strip()) in own:
+        if (name := plain(key.value)) in own:
             raise InputError(f"'{name}' comes a second time on line {line}. Keep one.")
         own[name] = value
     if "<<" in own and depth == _DEEPEST_MERGE:
@@ -92,7 +92,7 @@ def _entry(node: yaml.Node) -> Entry:
             raise InputError(f"the key '{given}' is not known. Use {listing(Entry.model_fields)}.")
         if key in fields or not isinstance(value, yaml.ScalarNode):
             raise InputError(f"'{key}' must have one plain value. {_EXAMPLE}")
-        text = str(value.value).strip()
+        text = plain(value.value)
         fields[key] = None if _is_null(value) else text.lower() if key in ("role", "profile") else text
     try:
         return Entry.model_validate(fields)

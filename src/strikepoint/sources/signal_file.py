@@ -32,7 +32,7 @@ class SignalFile:
         if name in self.entries:
             return name
         keys = self._spellings.get(name.lower(), [])
-        return keys[0] if len(keys) == 1 and len(name) > 1 else None
+        return keys[0] if len(keys) == 1 and name.lower() != "t" else None
 
     def new_name(self, name: str) -> str:
         return (self.entries[key].name if (key := self.key_of(name)) else None) or name

@@ -64,7 +64,8 @@ class Opening:
         numeric = (index for index in self.filled if _is_row_of_numbers(self.rows[index], self.width))
         if (start := next(numeric, None)) is None:
             return None
-        if any(self._names_columns(index) for index in self.rows if index < start):
+        further = [index for index in self.filled if index > start and names_key(self.rows[index])]
+        if any(map(self._names_columns, [*(index for index in self.rows if index < start), *further])):
             return None
         # A row with a slip in it is no title.
         start = next(index for index in self.filled if index == start or is_number(self.rows[index][0]))

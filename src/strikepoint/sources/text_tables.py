@@ -67,10 +67,16 @@ def read_text_matrix(path: Path) -> NDArray[np.float64]:
         if (layout := opening.matrix_layout()) is None:
             raise InputError("it is not rows of numbers alone. Remove the header, or put # in front of it.")
         layout = _with_commas_settled(layout, list(filter(holds_cells, opening.lines[layout.body_start :])))
-        (table,) = runs_of(Table(layout, lambda: blocks(path, layout.body_start), path))
+        (table,) = runs_of(Table(layout, lambda: map(_without_blank_end, blocks(path, layout.body_start)), path))
         if worded := [name for name, column in table.items() if column.dtype.kind not in "fi"]:
             raise InputError(f"column {worded[0]} holds words. Keep numbers alone in a file without a header.")
     return table.to_numpy(np.float64, copy=True)
+
+
+def _without_blank_end(block: Block) -> Block:
+    """A spreadsheet leaves rows of bare separators under its numbers."""
+    end = block.text.find("\n", len(block.text.rstrip(",;|\t \n")))
+    return block._replace(text=block.text[: end + 1]) if block.last and end >= 0 else block
 
 
 def _with_commas_settled(layout: Layout, lines: list[str]) -> Layout:
