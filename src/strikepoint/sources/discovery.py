@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from strikepoint.errors import InputError, listing, notices
 from strikepoint.shots.clocks import is_clock_name
 from strikepoint.shots.dataset import MANIFEST, Dataset
+from strikepoint.sources import matrices
 from strikepoint.sources.events import is_events_header
-from strikepoint.sources.formats import known_formats, reader_of
+from strikepoint.sources.formats import known_formats, reader_of, splitter_of
 from strikepoint.sources.names import split_header
+from strikepoint.sources.shot_file import ShotFile
 from strikepoint.sources.signal_file import SignalFile
 
 _NEVER_DATA = re.compile(r"[._~].*|(readme|licen[cs]e|copying|notice|changelog|citation)(?![a-z]).*", re.I)
@@ -20,29 +23,113 @@ def is_dataset_file(path: Path) -> bool:
     return re.fullmatch(r"-?\d+\.nc", path.name) is not None and (path.parent / MANIFEST).is_file()
 
 
-def find_files(sources: Iterable[str | Path], events: Path | None, signals: SignalFile) -> list[Path]:
-    """Each file or store once, in the order given and sorted within a folder."""
-    files: dict[Path, Path] = {}
-    companions = {path.resolve() for path in (events, signals.path) if path}
+def find_files(sources: Iterable[str | Path], events: Path | None, signals: SignalFile) -> list[ShotFile]:
+    """Each file or store once, in the order given and sorted within a folder. Bare matrices come last."""
+    finder = _Finder(signals, {path.resolve() for path in (events, signals.path) if path})
     for source in sources:
         path = Path(source).expanduser()
         if not path.exists():
             raise InputError(f"{source} does not exist. Give the path of a file, a folder or a dataset.")
-        found = [path]
         if path.is_dir() and not reader_of(path):
-            passed_over: list[Path] = []
-            inside = (file for file in _walk(path, set()) if file.resolve() not in companions)
-            found = [file for file in inside if _may_hold_shots(file, signals, passed_over)]
-            if not found:
-                raise InputError(f"{path} holds no shot file. Shots are read from {known_formats()}.")
-            if passed_over:
-                names = (file.relative_to(path) for file in passed_over)
-                notices.warning("Passed over in %s, as not shot files: %s", path, listing(names))
-        for file in found:
-            files.setdefault(file.resolve(), file)
-    if not (shot_files := [file for resolved, file in files.items() if resolved not in companions]):
+            finder.add_folder(path)
+        else:
+            finder.add_file(path)
+    if not (files := finder.shot_files()):
         raise InputError("there is no source of shots. Give at least one file, folder or dataset.")
-    return shot_files
+    return files
+
+
+class _Finder:
+    def __init__(self, signals: SignalFile, companions: set[Path]) -> None:
+        self.new_name, self.companions = signals.new_name, companions
+        self.found: dict[Path, list[ShotFile]] = {}
+        self.matrices: dict[Path, Path] = {}
+        self.named: list[Path] = []
+
+    def add_file(self, path: Path) -> None:
+        if (key := path.resolve()) in self.companions or key in self.found:
+            return
+        if _is_matrix(path):
+            self.matrices[key] = path
+            self.named.append(path)
+        else:
+            self.found[key] = self._parts(path) or [ShotFile(path)]
+
+    def add_folder(self, folder: Path) -> None:
+        inside = [path for path in _walk(folder, set()) if path.resolve() not in self.companions]
+        bare = dict.fromkeys(filter(_is_matrix, inside))
+        timed = bool(bare) and matrices.has_clock(inside, self.new_name)
+        found, passed_over = {}, []
+        for path in inside:
+            if path in bare and (timed or not _is_often_prose(path)):
+                self.matrices.setdefault(path.resolve(), path)
+            elif path not in bare and is_events_header(header := _header(path)):
+                notices.warning("%s lists events and is not used. Pass it with --events to label the shots.", path)
+            elif path not in bare and self._may_hold_shots(path, header) and (parts := self._parts(path)):
+                found[path.resolve()] = parts
+            else:
+                passed_over.append(path)
+        if not found and set(bare) <= set(passed_over):
+            # Workbooks without a time, with nothing beside them, are read to say what they lack.
+            found = {path.resolve(): [ShotFile(path)] for path in passed_over if reader_of(path) == "workbooks"}
+            if not found:
+                raise InputError(f"{folder} holds no shot file. Shots are read from {known_formats()}.")
+        if names := [path.relative_to(folder) for path in passed_over if path.resolve() not in found]:
+            notices.warning("Passed over in %s, as not shot files: %s", folder, listing(names))
+        self.found |= found
+
+    def shot_files(self) -> list[ShotFile]:
+        files = [file for parts in self.found.values() for file in parts]
+        if not self.matrices:
+            return files
+        # A matrix's times or positions may have a heading.
+        folders = {path.parent for path in self.matrices}
+        columns = [file for file in files if file.path.resolve().parent in folders and len(_header(file.path)) == 1]
+        paths = [*self.matrices.values(), *(file.path for file in columns)]
+        sets = matrices.shot_files(paths, self.named, self.new_name)
+        used = {path.resolve() for paths in sets.values() for path in paths}
+        files = [file for file in files if file.path.resolve() not in used] + list(sets)
+        if unused := [path for key, path in self.matrices.items() if key not in used]:
+            if not files:
+                raise InputError(f"there are only times and positions, in {listing(unused)}. Give the matrices too.")
+            notices.warning("Passed over, as numbers without a header that belong to no shot: %s", listing(unused))
+        return files
+
+    def _may_hold_shots(self, path: Path, header: list[str]) -> bool:
+        timed = any(is_clock_name(self.new_name(split_header(cell)[0])) for cell in header)
+        return reader_of(path) is not None and (timed or not _is_often_prose(path))
+
+    def _parts(self, path: Path) -> list[ShotFile]:
+        if is_dataset_file(path) or (split := splitter_of(path)) is None:
+            return [ShotFile(path)]
+        return split(path, self.new_name)
+
+
+def _is_often_prose(path: Path) -> bool:
+    return path.suffix.lower() in _OFTEN_PROSE
+
+
+def _is_matrix(path: Path) -> bool:
+    with suppress(InputError):
+        if reader_of(path) == "delimited":
+            from strikepoint.sources.text_tables import is_headerless
+
+            return is_headerless(path)
+        if path.suffix.lower() == ".npy":
+            from strikepoint.sources.numpy_files import npy_array
+
+            return not npy_array(path).dtype.names
+    return False
+
+
+def _header(path: Path) -> list[str]:
+    """Empty unless it is a text table. One that is a shot's is read later, and fails then with its own message."""
+    if reader_of(path) == "delimited":
+        from strikepoint.sources.text_tables import read_text_header
+
+        with suppress(InputError):
+            return read_text_header(path)
+    return []
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
@@ -60,23 +147,3 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
     for path in entries:
         if not _NEVER_DATA.fullmatch(path.name):
             yield from _walk(path, visited) if path.is_dir() and not reader_of(path) else [path]
-
-
-def _may_hold_shots(path: Path, signals: SignalFile, passed_over: list[Path]) -> bool:
-    reader = reader_of(path)
-    if reader == "delimited":
-        from strikepoint.sources.text_tables import read_text_header
-
-        try:
-            header = read_text_header(path)
-        except InputError:
-            header = []  # A table that is a shot's is read later, and fails then with the same message.
-        if is_events_header(header):
-            notices.warning("%s lists events and is not used. Pass it with --events to label the shots.", path)
-            return False
-        timed = any(is_clock_name(signals.new_name(split_header(cell)[0])) for cell in header)
-        if not timed and path.suffix.lower() in _OFTEN_PROSE:
-            reader = None
-    if not reader:
-        passed_over.append(path)
-    return reader is not None
