@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from obstore import exceptions
@@ -12,7 +12,7 @@ from obstore.store import S3Store
 
 from strikepoint.errors import InputError
 from strikepoint.sources.remote import servers
-from strikepoint.sources.remote.servers import PassingError, below
+from strikepoint.sources.remote.servers import PassingError, Write, below
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -45,12 +45,12 @@ class Bucket:
             return _version(self._store.head(below(self._path, key)))
         return ""
 
-    def download(self, key: str, file: BinaryIO) -> str | None:
+    def download(self, key: str, write: Write) -> str | None:
         with self._asking(key), suppress(FileNotFoundError):
             reply = self._store.get(below(self._path, key))
             version = _version(reply.meta)
             for piece in reply.stream(2**20):
-                file.write(piece)
+                write(bytes(piece))
             return version
         return None
 

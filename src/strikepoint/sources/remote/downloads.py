@@ -6,19 +6,18 @@ that the server held all at one time, which is never changed either.
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path, PureWindowsPath
-from typing import BinaryIO, Self, TypeVar
+from typing import TypeVar
 from uuid import uuid4
 
-from strikepoint.atomic import new_folder
-from strikepoint.disk_space import room_for
+from strikepoint.atomic import new_folder, scratch_folder
 from strikepoint.errors import InputError
 from strikepoint.progress import track
-from strikepoint.sources.remote.servers import CONNECTIONS, Server, retried
+from strikepoint.sources.remote.servers import CONNECTIONS, Server, Write, retried
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,20 +36,24 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _contents(copies: Copies) -> dict[str, str]:
-    return {key: copy.suffix for key, copy in copies.items() if copy}
+def _contents(copies: Copies) -> str:
+    return _digest(str(sorted((key, copy.suffix) for key, copy in copies.items() if copy)))
+
+
+@contextmanager
+def downloading(cache: Path) -> Iterator["Downloads"]:
+    """Leaving the block ends what is still under way."""
+    with scratch_folder(cache / "downloads") as scratch, closing(Downloads(cache, scratch)) as downloads:
+        yield downloads
 
 
 class Downloads:
-    def __init__(self, cache: Path) -> None:
-        self.cache = cache
+    def __init__(self, cache: Path, scratch: Path) -> None:
+        self.cache, self._scratch = cache, scratch
         self._requests, self._jobs = ThreadPoolExecutor(CONNECTIONS), ThreadPoolExecutor(_JOBS)
         self._stop = threading.Event()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         self._stop.set()
         self._jobs.shutdown(wait=False, cancel_futures=True)
         self._requests.shutdown(cancel_futures=True)
@@ -73,16 +76,19 @@ class Downloads:
         return self._ask(partial(self._copy, server), keys)
 
     def settled(self, server: Server, gather: Callable[[], Copies]) -> Copies:
-        """What `gather` gets, once a second look shows that nothing changed meanwhile."""
+        """What `gather` gets, once a second look, now or earlier, has shown that those versions go together."""
         for _ in range(_MOST_CHANGES):
             copies = gather()
-            if not any(copies.values()) or _contents(self.get(server, copies)) == _contents(copies):
+            if not any(copies.values()) or (mark := self.cache / "settled" / _contents(copies)).exists():
+                return copies
+            if _contents(self.get(server, copies)) == mark.name:
+                mark.mkdir(parents=True, exist_ok=True)
                 return copies
         raise InputError(f"{server.address} keeps changing while it is downloaded. Try again once it is written.")
 
-    def folder_of(self, copies: Mapping[str, Path | None]) -> Path:
+    def folder_of(self, copies: Copies) -> Path:
         """A folder that holds the copies under their keys."""
-        folder = self.cache / "sources" / _digest(str(sorted(_contents(dict(copies)).items()))) / "files"
+        folder = self.cache / "sources" / _contents(copies) / "files"
         try:
             if not folder.exists():
                 with new_folder(folder) as scratch:
@@ -95,23 +101,27 @@ class Downloads:
                 raise
         return folder
 
-    def keep(self, identity: str, write: Callable[[BinaryIO], str | None]) -> Path | None:
-        """Store what `write` writes under the version that it returns, unless that is None."""
-        folder, scratch = self._versions(identity), self.cache / "partial" / uuid4().hex
-        with room_for(self.cache):
-            scratch.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with scratch.open("w+b") as file:
-                    if (version := write(file)) is None:
-                        return None
-                    file.seek(0)
-                    copy = folder / f"{_digest(version)}.{hashlib.file_digest(file, 'sha256').hexdigest()[:32]}"
-                folder.mkdir(parents=True, exist_ok=True)
-                with suppress(FileExistsError):
-                    copy.hardlink_to(scratch)
-                return copy
-            finally:
-                scratch.unlink(missing_ok=True)
+    def keep(self, identity: str, send: Callable[[Write], str | None]) -> Path | None:
+        """Store what `send` writes under the version that it returns, unless that is None."""
+        folder, scratch, contents = self._versions(identity), self._scratch / uuid4().hex, hashlib.sha256()
+
+        def write(piece: bytes) -> None:
+            if self._stop.is_set():
+                raise CancelledError
+            file.write(piece)
+            contents.update(piece)
+
+        try:
+            with scratch.open("wb") as file:
+                if (version := send(write)) is None:
+                    return None
+            copy = folder / f"{_digest(version)}.{contents.hexdigest()[:32]}"
+            folder.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                copy.hardlink_to(scratch)
+            return copy
+        finally:
+            scratch.unlink(missing_ok=True)
 
     def _versions(self, identity: str) -> Path:
         name = _digest(identity)

@@ -4,15 +4,14 @@ import tarfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from shutil import copyfileobj
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.shots.files import reading_as
 from strikepoint.sources.remote.addresses import archive_root, inside, is_url, resolved, server_at
-from strikepoint.sources.remote.downloads import Downloads
+from strikepoint.sources.remote.downloads import Downloads, downloading
 from strikepoint.sources.remote.request import Request
-from strikepoint.sources.remote.servers import below
+from strikepoint.sources.remote.servers import Write, below
 from strikepoint.sources.remote.stores import DamagedError, copy_store
 
 Found = TypeVar("Found")
@@ -31,7 +30,7 @@ def each_store(
 ) -> dict[int, Found]:
     """What `examine` makes of each shot's number, store and origin. It gives None if no chosen signal is there."""
     place, shots = resolved(root or inside(archive_root(), LAYOUTS[layout])), list(dict.fromkeys(shots))
-    with Downloads(cache) as downloads:
+    with downloading(cache) as downloads:
         address, find = _finder(downloads, place, request)
 
         def outcome(shot: int) -> tuple[Found | None, str]:
@@ -86,13 +85,13 @@ def _unpacker(downloads: Downloads, batch: Path) -> _Finder:
         members = {member.name.rpartition("/")[2]: member for member in tar if member.isfile()}
 
     def unpack(shot: int) -> Path | None:
-        def write(file: BinaryIO) -> str:
+        def send(write: Write) -> str:
             with concerning(batch), reading_as("a tar file"), tarfile.open(batch) as tar:
-                copyfileobj(tar.extractfile(members[name]), file)  # type: ignore[arg-type]
+                write(tar.extractfile(members[name]).read())  # type: ignore[union-attr]
             return ""
 
         if (name := f"{shot}.zarr.zip") not in members:
             return None
-        return downloads.folder_of({name: downloads.keep(f"{batch} {name}", write)}) / name
+        return downloads.folder_of({name: downloads.keep(f"{batch} {name}", send)}) / name
 
     return unpack

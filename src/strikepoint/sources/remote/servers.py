@@ -3,11 +3,12 @@
 import random
 import threading
 from collections.abc import Callable
-from typing import BinaryIO, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from strikepoint.errors import InputError
 
 Result = TypeVar("Result")
+Write = Callable[[bytes], object]
 
 TIMEOUT = 90.0
 """Seconds without a byte. FAIR-MAST can take over a minute to list a folder."""
@@ -30,7 +31,7 @@ class Server(Protocol):
     def version(self, key: str) -> str:
         """Text that changes whenever the file does; empty if there is none."""
 
-    def download(self, key: str, file: BinaryIO) -> str | None:
+    def download(self, key: str, write: Write) -> str | None:
         """Write the file, and give its version. None if it does not exist."""
 
     def names(self, key: str) -> list[str] | None:

@@ -14,7 +14,7 @@ from strikepoint.sources.discovery import find_files
 from strikepoint.sources.formats import known_formats, read_file, reader_of
 from strikepoint.sources.names import Wanted
 from strikepoint.sources.remote.addresses import is_url, resolved, server_at
-from strikepoint.sources.remote.downloads import Copies, Downloads, is_plain_name
+from strikepoint.sources.remote.downloads import Copies, Downloads, downloading, is_plain_name
 from strikepoint.sources.remote.request import Request
 from strikepoint.sources.remote.servers import Server, below
 from strikepoint.sources.remote.stores import DEEPEST, copy_store
@@ -40,7 +40,7 @@ class StoreReader:
 
 def fetch(sources: Sequence[str], choice: Choice, cache: Path) -> list[ShotFile]:
     files = []
-    with Downloads(cache) as downloads:
+    with downloading(cache) as downloads:
         for url in dict.fromkeys(map(resolved, sources)):
             files += (
                 _fetch(downloads, server_at(url), choice) if is_url(url) else find_files([url], None, choice.signals)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from functools import cache
-from typing import BinaryIO
 from urllib.parse import quote, unquote, urlencode, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 from xml.etree import ElementTree
@@ -16,7 +15,7 @@ import urllib3
 
 from strikepoint.errors import InputError
 from strikepoint.sources.remote import servers
-from strikepoint.sources.remote.servers import PassingError, below
+from strikepoint.sources.remote.servers import PassingError, Write, below
 
 _LINK = re.compile(r"""<a\s[^>]*?href\s*=\s*["']([^"'?#]+)["']""", re.IGNORECASE)
 _LONGEST_PAGE = 100_000_000
@@ -51,7 +50,7 @@ class Web:
         with self._reply("HEAD", below(self._path, key)) as reply:
             return _version(reply.headers) if reply.status == 200 else ""
 
-    def download(self, key: str, file: BinaryIO) -> str | None:
+    def download(self, key: str, write: Write) -> str | None:
         with self._reply("GET", below(self._path, key)) as reply:
             if reply.status == 404:
                 return None
@@ -61,7 +60,7 @@ class Web:
                     "Check the address, and any user name and password in it."
                 )
             for piece in reply.stream(2**20):
-                file.write(piece)
+                write(piece)
             return _version(reply.headers)
 
     def names(self, key: str) -> list[str] | None:
