@@ -19,6 +19,7 @@ from strikepoint.shots.signals import Signal
 from strikepoint.sources import excerpts, read_shots
 from strikepoint.sources.drafting import Drafted, draft
 from strikepoint.sources.layout_guesses import Guess
+from strikepoint.sources.names import plain
 from strikepoint.sources.signal_file import SignalFile
 from strikepoint.sources.signal_guesses import guess_signal
 
@@ -147,7 +148,9 @@ def test_any_name_survives_the_draft(tmp_path_factory, name):
     path.write_text(draft({name: Drafted(name, {"unit": "1e3"}, {"group": Guess("NO", "", True)})}), "utf-8")
     assert all(isinstance(key, str) for key in yaml.safe_load(path.read_text("utf-8")) or {})
     entries = {key: (entry.unit, entry.group) for key, entry in SignalFile(path).entries.items()}
-    assert entries == ({name: ("1e3", "NO")} if name == name.strip() else {})
+    # The signals file trims a key, and tidies the spaces of one that ends in brackets.
+    beyond_naming = name != name.strip() or (name != plain(name) and plain(name).endswith(("]", ")")))
+    assert entries == {name: ("1e3", "NO")} or (beyond_naming and not entries)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import yaml
 
 from strikepoint.errors import printable
 from strikepoint.sources.layout_guesses import Guess
-from strikepoint.sources.names import split_header
+from strikepoint.sources.names import plain, split_header
 
 _HEADING = """\
 # For: strikepoint import SOURCE... --signals THIS_FILE --out DATASET
@@ -31,7 +31,7 @@ def draft(entries: Mapping[str, Drafted]) -> str:
 
 def _entry(name: str, entry: Drafted) -> str:
     # Empty brackets keep a name's own brackets from being read as its unit, and << from merging entries.
-    key = name if split_header(name)[0] == name != "<<" else f"{name} []"
+    key = name if split_header(name)[0] == plain(name) != "<<" else f"{name} []"
     written = _scalar(key)
     lines = [f"? {written}", ":"] if len(written) > _LONGEST_SIMPLE_KEY else [f"{written}:"]
     lines[-1] += f"  # {printable(entry.remark)}" if entry.remark else ""
@@ -41,8 +41,8 @@ def _entry(name: str, entry: Drafted) -> str:
         for field, guess in entry.guesses.items()
         if field not in entry.given
     ]
-    if split_header(key)[0] != name:
-        lines = [f"# {line}" for line in [*lines, "No entry can name it, as its name starts or ends with a space."]]
+    if name != (name.strip() if key == name else split_header(key)[0]):
+        lines = [f"# {line}" for line in [*lines, "No entry can name it, because of the spaces in its name."]]
     return "".join(f"{line}\n" for line in lines)
 
 
