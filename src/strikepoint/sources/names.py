@@ -35,7 +35,7 @@ def plain(text: str) -> str:
 
 def split_header(header: str) -> tuple[str, str]:
     """The name and unit in `Ip [kA]` or `time (ms)`. `te[3]` and `Te (core)` are names as they stand."""
-    header = plain(header)
+    header = header.strip()
     if len(header) > LONGEST_NAME or not (match := _BRACKETED.fullmatch(header)):
         return header, ""
     name, unit = match["name"], (match["square"] or match["round"] or "").strip()

@@ -76,7 +76,7 @@ def _mapping(node: yaml.Node | None, depth: int = 0) -> dict[str, yaml.Node]:
         line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarNode):
             raise InputError(f"the key on line {line} is not a plain name. Put it in quotes.")
-        if (name := plain(key.value)) in own:
+        if (name := str(key.value).strip()) in own:
             raise InputError(f"'{name}' comes a second time on line {line}. Keep one.")
         own[name] = value
     if "<<" in own and depth == _DEEPEST_MERGE:

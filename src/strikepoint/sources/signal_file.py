@@ -7,7 +7,9 @@ from pathlib import Path
 import xarray as xr
 
 from strikepoint.errors import InputError, concerning, listing, notices
+from strikepoint.shots.lazy import renamed
 from strikepoint.shots.signals import Signal, held_name
+from strikepoint.sources.names import plain
 from strikepoint.sources.numbered_columns import COLUMNS, joined, parted
 from strikepoint.sources.signal_entries import read_entries
 
@@ -25,13 +27,13 @@ class SignalFile:
         self._announced: set[str] = set()
         self._spellings = defaultdict(list)
         for key in self.entries:
-            self._spellings[key.lower()].append(key)
+            self._spellings[plain(key).lower()].append(key)
 
     def key_of(self, name: str) -> str | None:
         """The entry for a name: its own, else the only one in another letter case. `t` and `T` always differ."""
         if name in self.entries:
             return name
-        keys = self._spellings.get(name.lower(), [])
+        keys = self._spellings.get(plain(name).lower(), [])
         return keys[0] if len(keys) == 1 and name.lower() != "t" else None
 
     def new_name(self, name: str) -> str:
@@ -62,7 +64,7 @@ class SignalFile:
                 raise InputError(
                     f"'{other}' and '{old}' would both be named '{new}'. Change one of them in {self.path}."
                 )
-        return _renamed(raw, renames)
+        return renamed(raw, renames)
 
     def report_unmatched(self) -> None:
         if unmatched := [name for name in self.entries if name not in self.matched]:
@@ -104,15 +106,3 @@ class SignalFile:
             with concerning(f"entry '{key}' of {self.path}"):
                 raw = joined(raw, key, apart=[name for name in map(str, raw.data_vars) if self.key_of(name)])
         return raw
-
-
-def _renamed(raw: xr.Dataset, renames: dict[Hashable, str]) -> xr.Dataset:
-    """Values that are still on disk stay there."""
-    variables = {name: variable.to_base_variable() for name, variable in raw.variables.items()}
-    for variable in variables.values():
-        variable.dims = tuple(renames.get(axis, axis) for axis in variable.dims)
-    return xr.Dataset(
-        {renames.get(name, name): variables[name] for name in raw.data_vars},
-        {renames.get(name, name): variables[name] for name in raw.coords},
-        raw.attrs,
-    )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from strikepoint.errors import InputError
-from strikepoint.sources.names import split_header
+from strikepoint.sources.names import plain, split_header
 from strikepoint.sources.text_cells import (
     ROWS_JUDGED,
     holds_cells,
@@ -107,7 +107,9 @@ class Opening:
                 break
         names = full_names(names, [rows[index] for index in above if index < header], [rows[index] for index in below])
         own = [header, *below]
-        return Layout(self.separator, names, frozenset(self.lines[index] for index in own), own[-1] + 1)
+        return Layout(
+            self.separator, list(map(plain, names)), frozenset(self.lines[index] for index in own), own[-1] + 1
+        )
 
 
 def _is_row_of_numbers(cells: list[str], width: int) -> bool:
