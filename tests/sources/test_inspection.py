@@ -19,7 +19,6 @@ from strikepoint.shots.signals import Signal
 from strikepoint.sources import excerpts, read_shots
 from strikepoint.sources.drafting import Drafted, draft
 from strikepoint.sources.layout_guesses import Guess
-from strikepoint.sources.names import plain
 from strikepoint.sources.signal_file import SignalFile
 from strikepoint.sources.signal_guesses import guess_signal
 
@@ -130,7 +129,7 @@ def test_an_unedited_draft_changes_no_value_though_units_differ_between_shots(tm
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(st.text(min_size=1) | st.text("a[]()#:' \\\n\x85\u2028", min_size=1))
+@given(st.text().map("x{}".format) | st.text("a[]()#:' \\\n\x85\u2028\xa0").filter(str.strip))
 @example("NO")
 @example("a: b")
 @example("#1")
@@ -147,10 +146,9 @@ def test_any_name_survives_the_draft(tmp_path_factory, name):
     path = tmp_path_factory.getbasetemp() / "drafted.yaml"
     path.write_text(draft({name: Drafted(name, {"unit": "1e3"}, {"group": Guess("NO", "", True)})}), "utf-8")
     assert all(isinstance(key, str) for key in yaml.safe_load(path.read_text("utf-8")) or {})
-    entries = {key: (entry.unit, entry.group) for key, entry in SignalFile(path).entries.items()}
-    # The signals file trims a key, and tidies the spaces of one that ends in brackets.
-    beyond_naming = name != name.strip() or (name != plain(name) and plain(name).endswith(("]", ")")))
-    assert entries == {name: ("1e3", "NO")} or (beyond_naming and not entries)
+    signals = SignalFile(path)
+    entry = signals.entries[signals.key_of(name)]
+    assert (entry.unit, entry.group) == ("1e3", "NO")
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,9 @@ class Drafted(NamedTuple):
 
 
 def draft(entries: Mapping[str, Drafted]) -> str:
-    return _HEADING + "".join(f"\n{_entry(name, entry)}" for name, entry in entries.items())
+    """One entry serves the names that differ only in their spaces."""
+    distinct = {plain(name): name for name in entries}
+    return _HEADING + "".join(f"\n{_entry(name, entries[name])}" for name in distinct.values())
 
 
 def _entry(name: str, entry: Drafted) -> str:
@@ -41,8 +43,6 @@ def _entry(name: str, entry: Drafted) -> str:
         for field, guess in entry.guesses.items()
         if field not in entry.given
     ]
-    if name != (name.strip() if key == name else split_header(key)[0]):
-        lines = [f"# {line}" for line in [*lines, "No entry can name it, because of the spaces in its name."]]
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -51,5 +51,5 @@ def _scalar(value: object) -> str:
     if isinstance(value, str) and _PLAIN.fullmatch(value) and yaml.safe_load(value) == value:
         return value
     style = '"' if isinstance(value, str) else None
-    text = yaml.safe_dump(value, default_style=style, default_flow_style=True, width=2**31, allow_unicode=True)
+    text = yaml.safe_dump(value, default_style=style, width=2**31, allow_unicode=str(value).isprintable())
     return text.removesuffix("...\n").strip()
