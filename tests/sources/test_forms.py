@@ -138,6 +138,7 @@ CLEAN = {
         SIGNALS.replace("IPLA", "IPLA [A]"),
         SIGNALS.replace("IPLA", '"IPLA "').replace("kA", "'kA'"),
         SIGNALS.replace(": {", ":\t{"),
+        SIGNALS.replace(": {", ":\N{NO-BREAK SPACE}{"),
         SIGNALS.replace("}", ", group: }"),
         "IPLA:\n\tname: ip\n\tunit: kA\nNO:\n\trole: actuator\n",
         "Signals:\n  ipla:\n    NAME: ip\n    Units: kA\n  No:\n    Role: ACTUATOR\n",

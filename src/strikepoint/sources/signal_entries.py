@@ -1,5 +1,6 @@
 """Reading the --signals file, as people type it."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -34,8 +35,7 @@ def read_entries(path: Path) -> dict[str, Entry]:
             if len(text) > MOST_CHARACTERS:
                 raise InputError(f"it passes the limit of {MOST_CHARACTERS:,} characters. Is it the signals file?")
             # Nodes keep the text as typed, where loading would make False of a signal named NO.
-            # Editors indent and align with tabs and hard spaces, which YAML forbids.
-            listed = _mapping(yaml.compose(text.expandtabs(4).replace("\N{NO-BREAK SPACE}", " "), yaml.SafeLoader))
+            listed = _mapping(yaml.compose(_with_plain_spaces(text), yaml.SafeLoader))
             if [name.lower() for name in listed] == ["signals"]:
                 inner = _mapping(next(iter(listed.values())))
                 listed = inner if not inner or set(inner) - {*Entry.model_fields, "units"} else listed
@@ -50,6 +50,11 @@ def read_entries(path: Path) -> dict[str, Entry]:
         except RecursionError as error:
             raise InputError(f"it is nested too deeply. {_EXAMPLE}") from error
     return entries
+
+
+def _with_plain_spaces(text: str) -> str:
+    """Editors indent and align with tabs and hard spaces, which YAML forbids."""
+    return re.sub(r"(?m)^[ \xa0]*(\w+:\xa0)?", lambda start: start[0].replace("\xa0", " "), text.expandtabs(4))
 
 
 def _names_in_source(keys: list[str]) -> dict[str, str]:
