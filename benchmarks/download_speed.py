@@ -16,7 +16,7 @@ from mast_stores import level2_store
 from servers import served
 
 from strikepoint.sources import read_shots
-from strikepoint.sources.fair_mast_signals import MACROSCOPIC, MAGNETICS, stored_names
+from strikepoint.sources.fair_mast.signals import MACROSCOPIC, MAGNETICS, stored_names
 
 
 def with_xarray(url, shots):

@@ -13,6 +13,13 @@ from strikepoint.cli import main
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache_and_no_archive(tmp_path_factory):
+    """No test reaches the user's cache or the real FAIR-MAST."""
+    folder = tmp_path_factory.mktemp("remote")
+    os.environ.update(STRIKEPOINT_CACHE=str(folder / "cache"), STRIKEPOINT_MAST=str(folder / "mast"))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("STRIKEPOINT_DATA")

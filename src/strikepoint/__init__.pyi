@@ -1,6 +1,7 @@
 from . import faults as faults
 from . import metrics as metrics
 from . import models as models
+from . import tokamark as tokamark
 from .comparisons.compare import compare as compare
 from .comparisons.compare import score as score
 from .comparisons.study import study as study
@@ -9,6 +10,7 @@ from .conditioning.status import Status as Status
 from .divertor.analysis import analyse as analyse
 from .divertor.analysis_files import analyse_files as analyse_files
 from .divertor.device import Device as Device
+from .divertor.imas_files import to_imas as to_imas
 from .divertor.infrared import heat_flux_from as heat_flux_from
 from .divertor.infrared import invert as invert
 from .divertor.temperature import surface_temperature as surface_temperature
@@ -18,8 +20,10 @@ from .runtime.model import Model as Model
 from .runtime.model import load as load
 from .shots.dataset import Dataset as Dataset
 from .simulator.campaign import simulate as simulate
+from .sources import as_shot as as_shot
 from .sources import import_shots as import_shots
-from .sources.inspection import inspect as inspect
+from .sources import read_shots as read_shots
+from .sources.inspection.findings import inspect as inspect
 from .studies.evaluation import evaluate as evaluate
 from .studies.stress import stress as stress
 from .training.export import export as export

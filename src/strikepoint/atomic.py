@@ -3,6 +3,7 @@
 import re
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,8 +21,8 @@ def require_unused(path: Path) -> None:
 
 
 @contextmanager
-def scratch_folder(beside: Path) -> Iterator[Path]:
-    """Yield an empty, hidden folder next to a path, and remove it afterwards. A full disk is named as such.
+def scratch_folder(beside: Path, inside: bool = False) -> Iterator[Path]:
+    """Yield an empty, hidden folder next to or `inside` a path, and remove it afterwards. A full disk is named as such.
 
     Its owner holds a lock, which the system frees however a process ends. So the next call can tell what a killed
     process left from what a living one is using.
@@ -31,8 +32,9 @@ def scratch_folder(beside: Path) -> Iterator[Path]:
     place = beside.resolve()
     with room_for(beside):
         place.parent.mkdir(parents=True, exist_ok=True)
-        remove_abandoned(place.parent)
-        lock = place.parent / f".{place.name[:40]}.{secrets.token_hex(8)}.partial.lock"
+        for parent in (place.parent, place)[: 1 + inside]:
+            remove_abandoned(parent)
+        lock = parent / f".{place.name[:40]}.{secrets.token_hex(8)}.partial.lock"
         try:
             with FileLock(lock):
                 folder = lock.with_suffix("")
@@ -44,6 +46,14 @@ def scratch_folder(beside: Path) -> Iterator[Path]:
                     shutil.rmtree(folder, ignore_errors=True)
         finally:
             _forget(lock)
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """In the system's folder for such, readable by this user alone, and not left there for ever by a kill."""
+    with scratch_folder(Path(tempfile.gettempdir(), "strikepoint")) as folder:
+        folder.chmod(0o700)
+        yield folder
 
 
 def remove_abandoned(parent: Path) -> None:

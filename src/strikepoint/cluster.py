@@ -4,7 +4,6 @@ import ctypes
 import logging
 import os
 import platform
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,6 +12,7 @@ from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
+from strikepoint.atomic import temporary_folder
 from strikepoint.errors import InputError, needs_extra, notices
 from strikepoint.progress import unseen
 
@@ -77,9 +77,7 @@ class Cluster:
             else:
                 stack.enter_context(_environment_kept())
                 stack.enter_context(dask.config.set(_NO_WEB_PAGES))
-                cluster = _local_cluster(
-                    workers, stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-                )
+                cluster = _local_cluster(workers, str(stack.enter_context(temporary_folder())))
                 client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
             yield client
             if not self.scheduler:

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from strikepoint import InputError, Status
 from strikepoint.divertor.imas_files import to_imas
 from strikepoint.sources import read_shots
-from strikepoint.sources.imas_dictionary import imas_library
+from strikepoint.sources.imas.dictionary import imas_library
 
 TIME, POSITIONS, RADIUS = np.arange(12) / 1000, np.linspace(-60, 60, 61), 1.5
 PEAKS, WIDTH = 2 + np.arange(12.0), 8.0

@@ -74,6 +74,14 @@ def test_inspect_counts_gaps_and_absences(tmp_path):
     assert ip["maximum"] == float(shots[0]["ip"].max())
 
 
+@pytest.mark.parametrize(("labels", "named"), [(["b", "c"], False), (["c", "d"], True), (None, True)])
+def test_channels_that_match_none_before_are_pointed_out(tmp_path, caplog, labels, named):
+    first = xr.Dataset({"x": (("time", "c"), np.ones((1, 2)))}, {"time": [0], "c": ["a", "b"]}, {"shot": 1})
+    second = first.assign_coords(c=labels) if labels else first.isel(c=0, drop=True)
+    write_dataset([first, second.assign_attrs(shot=2)], tmp_path / "data", 1000)
+    assert ("In shot 2, no channel of x can be matched" in caplog.text) == named
+
+
 def test_channels_are_matched_by_name():
     wanted, given = Axis(name="a", size=4, labels=("x", "y", "y", "z")), Axis(name="a", size=3, labels=("y", "x", "y"))
     np.testing.assert_array_equal(wanted.gather(np.array([[1.0, 2, 3]]), given), [[2, 1, 3, np.nan]])

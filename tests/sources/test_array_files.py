@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from strikepoint import InputError
 from strikepoint.sources import read_shots
-from strikepoint.sources.arrays import dataset_of_arrays
-from strikepoint.sources.stored_arrays import StoredArray
+from strikepoint.sources.arrays.assembly import dataset_of_arrays
+from strikepoint.sources.arrays.stored import StoredArray
 
 TIME = np.arange(1, 21) / 1000
 LATER = TIME + 0.005

@@ -13,7 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from strikepoint import InputError
 from strikepoint.shots.lazy import PIECE_VALUES
-from strikepoint.sources import read_shots, stored_arrays
+from strikepoint.sources import read_shots
+from strikepoint.sources.arrays import stored as stored_arrays
 from strikepoint.sources.discovery import find_files
 from strikepoint.sources.formats import read_file, reader_of
 from strikepoint.sources.names import everything

@@ -17,8 +17,9 @@ from servers import served
 from strikepoint.errors import InputError
 from strikepoint.shots.current import plasma_current
 from strikepoint.shots.lazy import PIECE_VALUES
-from strikepoint.sources import import_shots, read_shots, zarr_stores
+from strikepoint.sources import import_shots, read_shots
 from strikepoint.sources.names import everything
+from strikepoint.sources.readers import zarr_stores
 from strikepoint.sources.remote.archive import level2_files
 from strikepoint.sources.remote.shot_lists import parse_shots
 

@@ -11,7 +11,7 @@ from strikepoint.errors import InputError
 from strikepoint.sources import read_shots
 from strikepoint.sources.events import Events
 from strikepoint.sources.signal_file import SignalFile
-from strikepoint.training.parts import _read_parts
+from strikepoint.sources.split_file import read_parts
 
 BODY = "0,-1250.5,1.5\n0.001,2.25,\n0.002,3,2.5\n"
 MS_BODY = "0,-1250.5,1.5\n1,2.25,\n2,3,2.5\n"
@@ -64,7 +64,7 @@ KINDS = {
     "shot": (shot_in, SHOT),
     "profile": (profile_in, PROFILE),
     "events": (endings_in, [0.25, "healthy", 1.5, "unknown"]),
-    "split": (_read_parts, {1: "train", 2: "validation", 3: "test"}),
+    "split": (read_parts, {1: "train", 2: "validation", 3: "test"}),
     "signals": (described_by, {"ip": (1, {"units": "kA"}), "NO": (2, {"role": "actuator"})}),
 }
 

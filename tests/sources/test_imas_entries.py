@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import strikepoint
 from strikepoint import InputError
-from strikepoint.sources import imas_entries
-from strikepoint.sources.imas_dictionary import dictionary, factory, imas_library
-from strikepoint.sources.imas_storage import StoredIds
+from strikepoint.sources.imas.dictionary import dictionary, factory, imas_library
+from strikepoint.sources.imas.storage import StoredIds
+from strikepoint.sources.readers import imas_entries
 
 FLUX = "camera_ir-frame_analysis-power_flux_parallel"
 
@@ -245,7 +245,7 @@ def test_faulty_entries_are_named(tmp_path):
 def test_a_missing_library_is_named(place, monkeypatch):
     saved(place, summary())
     monkeypatch.setitem(sys.modules, "imas", None)
-    monkeypatch.setattr("strikepoint.sources.imas_arrays.dictionary", dictionary.__wrapped__)
+    monkeypatch.setattr("strikepoint.sources.imas.arrays.dictionary", dictionary.__wrapped__)
     with pytest.raises(InputError, match=r"strikepoint\[imas\]"):
         read(place)
 
@@ -254,7 +254,7 @@ def test_a_missing_library_is_named(place, monkeypatch):
 def test_the_library_is_loaded_only_for_imas_and_logs_nothing(tmp_path):
     xr.Dataset({"ip": ("time", TIME)}).to_netcdf(tmp_path / "plain.nc")
     saved(tmp_path / "imas.nc", summary(OLD), version=OLD)
-    script = """import pathlib, sys; from strikepoint.sources.imas_entries import *
+    script = """import pathlib, sys; from strikepoint.sources.readers.imas_entries import *
 plain, entry = pathlib.Path("plain.nc"), pathlib.Path("imas.nc")
 print(is_imas_netcdf(plain), is_imas_netcdf(entry), "imas" in sys.modules, *read(entry, bool))"""
     run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)

@@ -16,11 +16,12 @@ from servers import served
 import strikepoint
 from strikepoint import InputError
 from strikepoint.shots.signals import Signal
-from strikepoint.sources import excerpts, read_shots
-from strikepoint.sources.drafting import Drafted, draft
-from strikepoint.sources.layout_guesses import Guess
+from strikepoint.sources import read_shots
+from strikepoint.sources.inspection import excerpts
+from strikepoint.sources.inspection.drafting import Drafted, draft
+from strikepoint.sources.inspection.layout_guesses import Guess
+from strikepoint.sources.inspection.signal_guesses import guess_signal
 from strikepoint.sources.signal_file import SignalFile
-from strikepoint.sources.signal_guesses import guess_signal
 
 TIME = np.arange(100) / 1000
 CURRENT = 800 + 50 * np.sin(np.arange(100))

@@ -9,8 +9,9 @@ from servers import served
 
 from strikepoint import Dataset
 from strikepoint.errors import InputError
-from strikepoint.sources import import_shots, read_shots, zarr_stores
+from strikepoint.sources import import_shots, read_shots
 from strikepoint.sources.names import everything
+from strikepoint.sources.readers import zarr_stores
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from strikepoint.sources import read_shots
 from strikepoint.sources.events import Events
 from strikepoint.sources.names import split_header
 from strikepoint.sources.signal_file import SignalFile
-from strikepoint.sources.text_tables import is_headerless, read_text_matrix, read_text_table, table_of_cells
+from strikepoint.sources.tables.text_tables import is_headerless, read_text_matrix, read_text_table, table_of_cells
 
 CASES = int(os.environ.get("STRIKEPOINT_FUZZ", "60"))
 MOST_SECONDS = 3

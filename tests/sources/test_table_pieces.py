@@ -7,8 +7,10 @@ import xarray as xr
 
 from strikepoint.errors import InputError
 from strikepoint.shots import lazy
-from strikepoint.sources import delimited, read_shots, text_files
+from strikepoint.sources import read_shots
 from strikepoint.sources.names import ROW, everything, is_shot_name
+from strikepoint.sources.readers import delimited
+from strikepoint.sources.tables import text_files
 
 ROWS = 1200
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from strikepoint.errors import InputError
-from strikepoint.sources.text_tables import is_headerless, read_text_matrix, read_text_table, table_of_cells
+from strikepoint.sources.tables.text_tables import is_headerless, read_text_matrix, read_text_table, table_of_cells
 
 CLEAN = "time,Ip [kA],ne\n0.000,-1250.5,1.5e19\n0.001,2.25,\n0.002,3,2.5e19\n"
 HEADER, *ROWS = CLEAN.splitlines()

@@ -122,6 +122,6 @@ def robustness(
     result = library.robustness(
         benchmark, out, alarms=alarms, models=further, seed=seed, seeds=seeds, workers=workers, **training
     )
-    comparing._present(result, as_json, out / TABLES)
+    comparing.present(result, as_json, out / TABLES)
     if not as_json:
         printing.findings(describe_study(result), [study_table(result)])

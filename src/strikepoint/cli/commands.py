@@ -7,7 +7,17 @@ from typer import Option, Typer
 
 import strikepoint
 from strikepoint.atomic import require_unused
-from strikepoint.cli import analysing, comparing, inverting, monitoring, printing
+from strikepoint.cli import (
+    analysing,
+    benchmarking,
+    cataloguing,
+    comparing,
+    imas_writing,
+    inspecting,
+    inverting,
+    monitoring,
+    printing,
+)
 from strikepoint.cli.options import (
     AsJson,
     Average,
@@ -20,6 +30,7 @@ from strikepoint.cli.options import (
     Inputs,
     ModelPath,
     NewDataset,
+    Only,
     Planned,
     Preset,
     Refresh,
@@ -75,25 +86,32 @@ def simulate(
 @app.command("import")
 def import_(
     sources: Sources,
-    out: NewDataset,
-    rate: Annotated[float, Option(metavar="HZ", help="The rate of the even clock.")] = 1000,
+    out: Annotated[Path, Option(metavar="DATASET", help="A new dataset's folder, or a dataset to add to.")],
+    rate: Annotated[
+        float | None, Option(metavar="HZ", help="The rate of the even clock.", show_default="1000, or the dataset's")
+    ] = None,
     events: Annotated[Path | None, Option(metavar="CSV", help="Columns shot and disruption_time.")] = None,
     signals: SignalsFile = None,
+    only: Only = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Make a dataset of your own shots, aligned causally to one clock."""
     printing.dataset_written(
         strikepoint.import_shots(
-            sources, out, rate=rate, events=events, signals=signals, workers=workers, scheduler=scheduler
+            sources,
+            out,
+            rate=rate,
+            events=events,
+            signals=signals,
+            only=parse_names(only),
+            workers=workers,
+            scheduler=scheduler,
         )
     )
 
 
-@app.command()
-def inspect(dataset: DatasetPath, as_json: AsJson = False) -> None:
-    """Show a dataset's shots, and its signals with their units, ranges and gaps."""
-    (printing.as_json if as_json else printing.dataset_summary)(strikepoint.inspect(dataset))
+app.command()(inspecting.inspect)
 
 
 @app.command()
@@ -268,8 +286,11 @@ for command in (
     analysing.analyse,
     inverting.invert,
     monitoring.monitor,
+    cataloguing.catalogue,
+    imas_writing.to_imas,
 ):
     app.command()(command)
+app.add_typer(benchmarking.tokamark, name="tokamark")
 
 
 @app.command()

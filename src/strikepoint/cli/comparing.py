@@ -42,7 +42,7 @@ def _options(context: Context) -> dict[str, Any]:
     return {"workers": None} | {key: _PARSERS[key](value) if key in _PARSERS else value for key, value in given.items()}
 
 
-def _present(result: dict[str, Any], as_json: bool, out: Path | None = None) -> None:
+def present(result: dict[str, Any], as_json: bool, out: Path | None = None) -> None:
     from strikepoint.comparisons import cost_tables, tables
 
     writer = cost_tables if result["name"] == "cost" else tables
@@ -89,7 +89,7 @@ def compare(
     as_json: shared.AsJson = False,
 ) -> None:
     """Train and score models on the same split, budget and faults. The same command goes on where it stopped."""
-    _present(strikepoint.compare(**_options(context)), as_json, out)
+    present(strikepoint.compare(**_options(context)), as_json, out)
 
 
 def study(
@@ -123,7 +123,7 @@ def study(
     as_json: shared.AsJson = False,
 ) -> None:
     """Rebuild one of the two papers' tables on your shots, and test its conclusions."""
-    _present(strikepoint.study(**_options(context)), as_json, out)
+    present(strikepoint.study(**_options(context)), as_json, out)
 
 
 def score(
@@ -142,4 +142,4 @@ def score(
     as_json: shared.AsJson = False,
 ) -> None:
     """Score predictions that were made elsewhere, beside floors fitted on the dataset's other shots."""
-    _present(strikepoint.score(**_options(context)), as_json)
+    present(strikepoint.score(**_options(context)), as_json)

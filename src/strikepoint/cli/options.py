@@ -12,10 +12,15 @@ DatasetPath = Annotated[Path, Argument(metavar="DATASET", help="A folder made by
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A folder made by train.")]
 Sources = Annotated[
     list[str],
-    Argument(metavar="SOURCE...", help="CSV, Parquet, netCDF or zarr; a folder of them; or a dataset."),
+    Argument(
+        metavar="SOURCE...", help="Files of most formats, folders, datasets, URLs, or shots such as mast:30420-30430."
+    ),
 ]
 NewDataset = Annotated[Path, Option(metavar="DATASET", help="The new dataset's folder.")]
 SignalsFile = Annotated[Path | None, Option(metavar="YAML", help="New names, units, groups and roles.")]
+Only = Annotated[
+    str | None, Option(metavar="A,B,...", help="Only these signals; * stands for any text.", show_default="all")
+]
 Seed = Annotated[int, Option(help="Sets all randomness.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON alone.")]
 Report = Annotated[Path | None, Option(metavar="HTML", help="Also write an offline report.")]

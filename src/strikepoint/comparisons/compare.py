@@ -1,6 +1,5 @@
 """`compare` and `score`: carrying a plan out."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -8,6 +7,7 @@ from typing import Any, Unpack
 import torch
 from rich.progress import MofNCompleteColumn, TimeElapsedColumn
 
+from strikepoint.atomic import temporary_folder
 from strikepoint.comparisons.claims import Claim
 from strikepoint.comparisons.folder import opened
 from strikepoint.comparisons.marks import Marks
@@ -46,8 +46,8 @@ def score(source: str | Path, dataset: str | Path | Dataset, **options: Unpack[O
     """Score predictions that were made elsewhere, beside floors from the dataset's other shots. Nothing is written."""
     options |= {"predictions": [source], "scenarios": ()}
     plan = Plan(open_dataset(dataset), [], options)
-    with tempfile.TemporaryDirectory() as scratch:
-        return _results(plan, Path(scratch), _file_marks(plan), ())[0] | {"name": "comparison", "runs": {}}
+    with temporary_folder() as scratch:
+        return _results(plan, scratch, _file_marks(plan), ())[0] | {"name": "comparison", "runs": {}}
 
 
 def carry_out(

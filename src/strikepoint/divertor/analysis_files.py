@@ -38,7 +38,7 @@ def analyse_files(
     device = open_device(device)
     summaries: dict[str, dict[str, Any]] = {}
     with new_folder(Path(out)) as folder:
-        for path, shot in _heated_shots(sources, signals, target):
+        for path, shot in heated_shots(sources, signals, target):
             name = str(shot.attrs.get("shot", path.stem))
             shot.encoding["source"] = f"{path}, shot {name}" if name not in path.stem else path
             name += "-predicted" * is_prediction(shot.attrs)
@@ -54,7 +54,7 @@ def analyse_files(
     return summaries
 
 
-def _heated_shots(sources: Sources, signals: str | Path | None, target: str) -> Iterator[tuple[Path, xr.Dataset]]:
+def heated_shots(sources: Sources, signals: str | Path | None, target: str) -> Iterator[tuple[Path, xr.Dataset]]:
     """Those that hold the target. In a campaign, the camera misses some."""
     lacking, found = {}, False
     for path, shot in unaligned_shots(sources, signals, numbered=False):

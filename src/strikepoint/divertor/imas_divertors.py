@@ -15,7 +15,7 @@ from strikepoint.divertor.profile import FLUX_UNIT
 from strikepoint.errors import InputError
 from strikepoint.physics.arrays import Array
 from strikepoint.shots.signals import unit_of
-from strikepoint.sources.imas_dictionary import factory
+from strikepoint.sources.imas.dictionary import factory
 
 _EMPTY, _MEGA, _HOMOGENEOUS = -9e40, 1e6, 1
 _LARGEST_PULSE = 2**31 - 1

@@ -1,18 +1,17 @@
 """Heat flux from files to IMAS entries."""
 
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
-from strikepoint.atomic import new_folder
+from strikepoint.atomic import new_folder, temporary_folder
 from strikepoint.divertor.analysis import is_prediction
-from strikepoint.divertor.analysis_files import _heated_shots
+from strikepoint.divertor.analysis_files import heated_shots
 from strikepoint.divertor.device import Device, open_device
 from strikepoint.divertor.heat_load import DEFAULT_TARGET
 from strikepoint.divertor.imas_divertors import divertor_idss
 from strikepoint.errors import InputError, concerning
-from strikepoint.sources.imas_dictionary import factory, imas_library
+from strikepoint.sources.imas.dictionary import factory, imas_library
 from strikepoint.sources.reading import Sources
 
 
@@ -36,7 +35,7 @@ def to_imas(
         raise InputError(f"the Data Dictionary {version} has no divertors IDS. Choose a later one.")
     entries: dict[str, dict[str, Any]] = {}
     with new_folder(Path(out)) as folder:
-        for path, shot in _heated_shots(sources, signals, target):
+        for path, shot in heated_shots(sources, signals, target):
             name = f"{shot.attrs.get('shot', path.stem)}{'-predicted' * is_prediction(shot.attrs)}{'.nc' * (not hdf5)}"
             if (folder / name).exists():
                 raise InputError(f"two sources, the second {path}, would be written as {name}. Give one at a time.")
@@ -49,7 +48,7 @@ def to_imas(
 
 def _put(idss: list[Any], place: Path, version: str, hdf5: bool) -> None:
     # The library takes a path as part of a URI, in which a user's ? ; & or # would end it.
-    with imas_library() as imas, tempfile.TemporaryDirectory() as scratch:
+    with imas_library() as imas, temporary_folder() as scratch:
         path = Path(scratch, "entry" if hdf5 else "entry.nc")
         with imas.DBEntry(f"imas:hdf5?path={path}" if hdf5 else str(path), "x", dd_version=version) as entry:
             for ids in idss if version == factory().version else _in_version(imas, idss, version):

@@ -7,7 +7,7 @@ import xarray as xr
 
 from strikepoint.errors import InputError, listing, notices
 from strikepoint.shots.clocks import Clock, find_clocks
-from strikepoint.shots.lazy import is_long, row_slices, rows_of
+from strikepoint.shots.lazy import is_long, row_slices, rows_of, transposed
 from strikepoint.shots.limits import require_within_limits
 from strikepoint.shots.resampling import Flags, Grid, with_nan_for_missing
 from strikepoint.shots.signals import held_name, time_axis
@@ -109,7 +109,7 @@ def _timed_signals(raw: xr.Dataset, clocks: dict[Hashable, Clock], marks: set[st
         variable = raw.variables[name]
         timed = [dimension for dimension in variable.dims if dimension in clocks]
         if len(timed) == 1 and variable.ndim <= 2 and variable.size and variable.dtype.kind in "fiub":
-            signals[str(name)] = variable if variable.dims[0] == timed[0] else variable.transpose()
+            signals[str(name)] = variable if variable.dims[0] == timed[0] else transposed(variable)
         else:
             skipped.append(str(name))
     for name in set(raw.coords) - not_signals - set(raw.dims):

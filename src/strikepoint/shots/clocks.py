@@ -196,8 +196,9 @@ def clock_names(raw: xr.Dataset) -> dict[Hashable, Hashable]:
         loose = [name for name in loose if str(name).startswith("t")] or loose
     if len(loose) != 1:
         raise InputError(
-            f"there is no time axis among {listing(loose or raw.variables) or 'its contents'}. "
-            "Name the column or coordinate of sample times 'time', in the file or with --signals."
+            f"there is no time axis among {listing(loose or raw.variables, 6) or 'its contents'}. "
+            "Name the column or coordinate of sample times 'time', in the file or with --signals. "
+            "A profile without time goes to `strikepoint analyse --target NAME`."
         )
     if not _PLAIN_CLOCK_NAME.fullmatch(str(loose[0])):
         notices.warning("Nothing is named time, so '%s' is taken as the time.", loose[0])

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-PIECE_VALUES = 4_000_000
+PIECE_VALUES = 2_000_000
 """So many values are in memory at once, of a file that has more."""
 
 ReadSlice = Callable[[tuple[int | slice, ...]], NDArray[Any]]
@@ -31,7 +31,7 @@ def lazy_array(shape: tuple[int, ...], dtype: DTypeLike, read: ReadSlice) -> Any
 
 def is_long(values: float) -> bool:
     """Whether a shot of so many values is better left on disk."""
-    return values > 4 * PIECE_VALUES
+    return values > 8 * PIECE_VALUES
 
 
 def piece_rows(*row_shape: int) -> int:
@@ -52,6 +52,14 @@ def rows_of(variable: xr.Variable, rows: slice) -> NDArray[Any]:
 
 def pieces_of(variable: xr.Variable) -> Iterator[NDArray[Any]]:
     return (rows_of(variable, rows) for rows in row_slices(variable))
+
+
+def transposed(matrix: xr.Variable) -> xr.Variable:
+    """xarray's own would index a lazy matrix element by element."""
+    if matrix.size <= PIECE_VALUES:
+        return xr.Variable(matrix.dims[::-1], matrix.values.T, matrix.attrs, fastpath=True)
+    values = lazy_array(matrix.shape[::-1], matrix.dtype, lambda key: matrix[key[::-1]].values.T)
+    return xr.Variable(matrix.dims[::-1], values, matrix.attrs)
 
 
 def on_axes(variable: xr.Variable, axes: Iterable[Hashable]) -> xr.Variable:

@@ -126,6 +126,15 @@ class Signal(Settings):
     def channels(self) -> list[str]:
         return [f"{self.name}[{index}]" for index in range(self.width)] if self.axis else [self.name]
 
+    def shares_channels_with(self, other: "Signal") -> bool:
+        if self.axis == other.axis:
+            return True
+        try:
+            gathered = (self.axis or _SCALAR).gather(np.ones((1, other.width)), other.axis or _SCALAR)
+        except InputError:
+            return False
+        return bool(np.isfinite(gathered).any())
+
     def read(self, shot: xr.Dataset) -> Floats:
         """This signal in an aligned shot as [time, channels], in this unit and on this axis; NaN if absent."""
         if self.name not in shot.data_vars:

@@ -106,7 +106,7 @@ class Intake:
             signal.model_copy(update={"name": names[signal.name]}) if signal.name in names else signal
             for signal in staged.signals
         ]
-        known = list(map(self._as_first_met, given))
+        known = [self._as_first_met(signal, staged.record.shot) for signal in given]
         if not names and list(map(_attributes, known)) == list(map(_attributes, given)):
             # One description serves all shots, so that memory does not grow with them.
             return staged._replace(signals=known)
@@ -117,16 +117,17 @@ class Intake:
         staged.path.unlink()
         return conformed
 
-    def _as_first_met(self, given: Signal) -> Signal:
+    def _as_first_met(self, given: Signal, shot: int) -> Signal:
         known = self._signals.setdefault(given.name, given)
         if bool(known.unit) != bool(given.unit):
             unit = known.unit or given.unit
             notices.warning("Some shots state no unit for %s, and are taken to be in %s.", given.name, unit)
             known = self._signals[given.name] = known.model_copy(update={"unit": unit})
-        if known.width != given.width and not all(signal.axis and signal.axis.labels for signal in (known, given)):
+        if not known.shares_channels_with(given):
             notices.warning(
-                "%s has a different number of channels from shot to shot, and no labels to match them by. "
-                "No model can use it in all of them.",
+                "In shot %s, no channel of %s can be matched to those of the shots before, by label or position. "
+                "No model can use it in both.",
+                shot,
                 given.name,
             )
         return known

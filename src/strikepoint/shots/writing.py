@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import xarray as xr
@@ -43,11 +43,9 @@ def manifest_so_far(out: Path, rate: float | None, default_rate: float) -> Manif
     return manifest
 
 
-@contextmanager
-def scratch_for(out: Path) -> Iterator[Path]:
+def scratch_for(out: Path) -> AbstractContextManager[Path]:
     """On the dataset's own file system, which its parent folder need not be."""
-    with scratch_folder(out / "shots" if (out / MANIFEST).is_file() else out) as scratch:
-        yield scratch
+    return scratch_folder(out, inside=(out / MANIFEST).is_file())
 
 
 def store(shots: Iterable[Staged], before: Manifest, out: Path, scratch: Path) -> None:

@@ -8,10 +8,10 @@ from pathlib import Path
 from strikepoint.errors import InputError, listing, notices
 from strikepoint.shots.clocks import is_clock_name
 from strikepoint.shots.dataset import MANIFEST, Dataset
-from strikepoint.sources import matrices
 from strikepoint.sources.events import is_events_header
 from strikepoint.sources.formats import known_formats, reader_of, splitter_of
 from strikepoint.sources.names import split_header
+from strikepoint.sources.readers import matrices
 from strikepoint.sources.shot_file import ShotFile
 from strikepoint.sources.signal_file import SignalFile
 
@@ -112,11 +112,11 @@ def _is_often_prose(path: Path) -> bool:
 def _is_matrix(path: Path) -> bool:
     with suppress(InputError):
         if reader_of(path) == "delimited":
-            from strikepoint.sources.text_tables import is_headerless
+            from strikepoint.sources.tables.text_tables import is_headerless
 
             return is_headerless(path)
         if path.suffix.lower() == ".npy":
-            from strikepoint.sources.numpy_files import npy_array
+            from strikepoint.sources.readers.numpy_files import npy_array
 
             return not npy_array(path).dtype.names
     return False
@@ -125,7 +125,7 @@ def _is_matrix(path: Path) -> bool:
 def _header(path: Path) -> list[str]:
     """Empty unless it is a text table. One that is a shot's is read later, and fails then with its own message."""
     if reader_of(path) == "delimited":
-        from strikepoint.sources.text_tables import read_text_header
+        from strikepoint.sources.tables.text_tables import read_text_header
 
         with suppress(InputError):
             return read_text_header(path)

@@ -48,7 +48,7 @@ class Events:
 
     @classmethod
     def read(cls, path: Path) -> "Events":
-        from strikepoint.sources.text_tables import read_text_table
+        from strikepoint.sources.tables.text_tables import read_text_table
 
         table = read_text_table(path)
         with concerning(path):

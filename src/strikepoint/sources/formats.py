@@ -1,6 +1,6 @@
 """Which reader takes which file.
 
-A reader is a module of this package with `read(path, wanted) -> xr.Dataset`. It returns the file's variables
+A reader is a module in `readers` with `read(path, wanted) -> xr.Dataset`. It returns the file's variables
 whose names are wanted, on whatever clocks they have and with all their shots, and its errors name the file.
 It may also have `pieces(path, wanted)`, which gives the same a run of rows at a time, and
 `shot_files(path, new_name)`, which lists the parts of a file that are read apart, each with a reader of its own.
@@ -19,7 +19,7 @@ from strikepoint.errors import InputError, listing
 from strikepoint.sources.names import Wanted
 
 if TYPE_CHECKING:
-    from strikepoint.sources.array_members import NewName
+    from strikepoint.sources.arrays.members import NewName
     from strikepoint.sources.shot_file import ShotFile
 
 _SUFFIXES = {
@@ -27,7 +27,7 @@ _SUFFIXES = {
     "parquet": (".parquet", ".pq"),
     "workbooks": (".xlsx", ".xlsm", ".xls", ".ods"),
     "netcdf": (".nc", ".nc4", ".cdf", ".netcdf"),
-    "zarr_stores": (".zarr",),
+    "zarr_stores": (".zarr", ".zip"),
     "hdf5": (".h5", ".hdf5", ".hdf", ".he5"),
     "matlab": (".mat",),
     "numpy_files": (".npy", ".npz"),
@@ -78,4 +78,4 @@ def _reader(path: Path) -> ModuleType:
 
 
 def _module(name: str) -> ModuleType:
-    return import_module(f"strikepoint.sources.{name}")
+    return import_module(f"strikepoint.sources.readers.{name}")

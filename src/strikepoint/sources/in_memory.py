@@ -12,20 +12,20 @@ from strikepoint.shots.clocks import is_clock_name
 from strikepoint.shots.files import with_typed_names
 from strikepoint.shots.lazy import unindexed
 from strikepoint.sources.attributes import shot_attributes
-from strikepoint.sources.columns import Column, dataset_of
 from strikepoint.sources.names import split_header
+from strikepoint.sources.tables.columns import Column, dataset_of
 
 InMemory = xr.Dataset | pd.DataFrame | Mapping[str, Any]
 _PAIR = "Give each signal as (times, values), or as (times, values, positions) for a profile."
 
 
 def raw_of(data: InMemory) -> xr.Dataset:
+    if not isinstance(data, pd.DataFrame | Mapping):
+        raise InputError(f"a shot is a DataFrame, a dict or an xarray.Dataset, not a {type(data).__name__}.")
     if isinstance(data, xr.Dataset):
         return with_typed_names(data.copy())
     if isinstance(data, pd.DataFrame):
         return _of_frame(data)
-    if not isinstance(data, Mapping):
-        raise InputError(f"a shot is a DataFrame, a dict or an xarray.Dataset, not a {type(data).__name__}.")
     if not any(isinstance(item, tuple | pd.Series) for item in data.values()) and any(
         is_clock_name(split_header(str(key))[0]) for key in data
     ):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import pandas as pd
@@ -17,17 +17,18 @@ from strikepoint.shots.spill import Spill
 from strikepoint.sources.bundles import Bundle, holders_in
 from strikepoint.sources.choice import Choice
 from strikepoint.sources.discovery import find_files, is_dataset_file
+from strikepoint.sources.disruption_py import is_countdown, labelled
 from strikepoint.sources.events import Events
 from strikepoint.sources.formats import is_table, read_file, read_pieces
 from strikepoint.sources.in_memory import InMemory, raw_of
 from strikepoint.sources.joining import joined
-from strikepoint.sources.long_format import widened
 from strikepoint.sources.names import Wanted, everything, is_shot_name
 from strikepoint.sources.numbering import Selection, cut_out, number_in_name, stated_shots
 from strikepoint.sources.remote import fetch, scheme_of
 from strikepoint.sources.shot_file import ShotFile
 from strikepoint.sources.signal_file import SignalFile
 from strikepoint.sources.stacking import Stack
+from strikepoint.sources.tables.long_format import widened
 
 Source = str | Path | InMemory
 Sources = Source | Sequence[Source]
@@ -122,7 +123,7 @@ class Reading:
 
     def _is_needed(self, name: str) -> bool:
         new = self.signals.new_name(name)
-        return self.choice(name) or is_shot_name(new) or (new != name and is_clock_name(new))
+        return self.choice(name) or is_shot_name(new) or is_countdown(new) or (new != name and is_clock_name(new))
 
     def _pieces(self, file: ShotFile, wanted: Wanted) -> Iterator[tuple[xr.Dataset, dict[int, Selection]]]:
         """A file's variables under their new names, and where each shot that it states lies in them."""
@@ -144,11 +145,11 @@ class Reading:
             {number: partial(self._part, file, raw, rows, timeless_too) for number, rows in (stated or _WHOLE).items()}
             for raw, stated in self._pieces(file, self._is_needed if choosing else everything)
         )
-        first, second = next(pieces), next(pieces, None)
-        if second is None:
-            return dict(first)
+        ahead = list(islice(pieces, 2))
+        if len(ahead) == 1:
+            return dict(ahead[0])
         stacks: dict[int | None, Stack] = defaultdict(partial(Stack, Spill()))
-        for piece in chain([first, second], pieces):
+        for piece in chain((ahead.pop(0) for _ in range(2)), pieces):
             with concerning(file):
                 for number, part in piece.items():
                     stacks[number].add(part())
@@ -162,7 +163,7 @@ class Reading:
         with concerning(file):
             if (number := number_in_name(file.path)) is not None:
                 return number
-            if len(self.files) > 1:
+            if any(other.path != file.path for other in self.files):
                 raise InputError("it has no shot number. End its name with the number, or add a shot column.")
         notices.warning("%s has no shot number in it or in its name, and is taken as shot 0.", file)
         return 0
@@ -176,7 +177,7 @@ class Reading:
             raw = cut_out(raw, selection)
             # The signals of a long table have names to match only once it is widened.
             raw = raw if (wide := widened(raw)) is raw else self.signals.apply(wide)
-        return self.choice.narrowed(raw)
+        return self.choice.narrowed(labelled(raw))
 
     def _aligned(self, parts: dict[ShotFile, xr.Dataset], number: int, several: bool, lazily: bool) -> xr.Dataset:
         raw, source = joined(parts, number), listing(parts)
@@ -185,6 +186,8 @@ class Reading:
             shot = align(raw, self.rate, keep_even_clock=stored, lazily=lazily)
         shot.attrs["shot"] = number
         shot.encoding["source"] = source
+        if addresses := [file.origin for file in parts if "://" in file.origin]:
+            shot.attrs.setdefault("origin", " ".join(addresses))
         if self.events:
             self.events.label(shot)
         return shot

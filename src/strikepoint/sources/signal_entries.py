@@ -11,7 +11,7 @@ from strikepoint.errors import InputError, concerning, listing
 from strikepoint.settings import Settings, explain
 from strikepoint.shots.signals import Role
 from strikepoint.sources.names import plain, split_header
-from strikepoint.sources.text_files import open_text
+from strikepoint.sources.tables.text_files import open_text
 
 MOST_CHARACTERS = 1_000_000
 _DEEPEST_MERGE = 8

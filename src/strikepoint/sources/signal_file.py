@@ -10,8 +10,8 @@ from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.shots.lazy import renamed
 from strikepoint.shots.signals import Signal, held_name
 from strikepoint.sources.names import plain
-from strikepoint.sources.numbered_columns import COLUMNS, joined, parted
 from strikepoint.sources.signal_entries import read_entries
+from strikepoint.sources.tables.numbered_columns import COLUMNS, joined, parted
 
 # A key of `encoding`. A long table is described before and after it is widened, and each variable only once.
 _DESCRIBED = "described"

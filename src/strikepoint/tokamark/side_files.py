@@ -11,8 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from strikepoint.errors import InputError, concerning, listing
 from strikepoint.settings import explain
-from strikepoint.sources.text_files import open_text
-from strikepoint.sources.text_tables import read_text_table
+from strikepoint.sources.tables.text_files import open_text
+from strikepoint.sources.tables.text_tables import read_text_table
 from strikepoint.tokamark.definitions import Moments, definitions
 
 PARTS = ("train", "val", "test")

@@ -11,11 +11,6 @@ from strikepoint.tasks.disruption import Disruption, Lookahead
 from strikepoint.tasks.task import Task
 
 FEWEST_OF_EACH_ENDING = 2
-_PARTS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation"], "validation"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
 
 
 def choose_split(
@@ -86,8 +81,10 @@ def _deal(dataset: Dataset, task: Task, usable: list[int], split: Sequence[float
     if not isinstance(split, str | Path):
         with concerning(dataset.path):
             return split_shots(usable, split, seed, _rare(dataset, task, usable))
+    from strikepoint.sources.split_file import read_parts
+
+    parts = read_parts(Path(split))
     with concerning(split):
-        parts = _read_parts(Path(split))
         if unknown := sorted(parts.keys() - dataset.shots):
             notices.warning("%s lists shots that %s lacks: %s", split, dataset.path, listing(unknown))
         if unlisted := sorted(set(usable) - parts.keys()):
@@ -96,22 +93,3 @@ def _deal(dataset: Dataset, task: Task, usable: list[int], split: Sequence[float
         if not chosen["train"] or not chosen["validation"]:
             raise InputError(f"it lists too few shots of {dataset.path}. Mark at least one as train and one as val.")
         return Split(**chosen)
-
-
-def _read_parts(path: Path) -> dict[int, str]:
-    from strikepoint.sources.text_tables import read_text_table
-
-    if not path.is_file():
-        raise InputError("there is no such file. Give --split a CSV of shot and part, or TRAIN,VAL,TEST.")
-    table = read_text_table(path).rename(columns=str.lower)
-    if not {"shot", "part"} <= set(table.columns):
-        raise InputError(f"it has the columns {listing(table.columns)}. It needs 'shot' and 'part'.")
-    parts: dict[int, str] = {}
-    for shot, typed in zip(table["shot"], table["part"], strict=True):
-        if isinstance(shot, str) or not float(shot).is_integer():
-            raise InputError(f"'{shot}' in the shot column is not a shot number. Correct that row.")
-        if (part := _PARTS.get(str(typed).strip().lower())) is None:
-            raise InputError(f"shot {int(shot)} has the part '{typed}'. Use train, val or test.")
-        if parts.setdefault(int(shot), part) != part:
-            raise InputError(f"shot {int(shot)} is in two parts. List each shot once.")
-    return parts

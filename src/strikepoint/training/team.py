@@ -5,7 +5,6 @@ import pickle
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from strikepoint.atomic import scratch_folder
+from strikepoint.atomic import temporary_folder
 from strikepoint.errors import InputError, notices
 from strikepoint.progress import unseen
 
@@ -72,8 +71,7 @@ class Team:
                 notices.addFilter(_silence)
                 stack.enter_context(unseen())
             elif self.size > 1 and self.launcher == "own":
-                scratch = stack.enter_context(scratch_folder(Path(tempfile.gettempdir(), "strikepoint-team")))
-                meeting = Path(tempfile.mkdtemp(dir=scratch), "meeting")
+                meeting = stack.enter_context(temporary_folder()) / "meeting"
                 followers = [_start(stack) for _ in range(1, self.size)]
                 for rank, follower in enumerate(followers, start=1):
                     _brief(follower, (follow, replace(self, rank=rank), meeting))

@@ -19,7 +19,7 @@ from strikepoint.sources.shot_file import ShotFile
 _FETCHERS = {
     **dict.fromkeys(["http", "https", "s3"], "urls"),
     **dict.fromkeys(["mast", "mast-level1", "mast-heat-flux", "tokamark"], "archive"),
-    **dict.fromkeys(["mdsplus", "mdsplus+ssh"], "mdsplus"),
+    "mdsplus": "mdsplus",
 }
 
 

@@ -11,8 +11,8 @@ import xarray as xr
 
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.shots.clocks import find_clocks
-from strikepoint.sources import fair_mast_signals as signals
 from strikepoint.sources.choice import Choice
+from strikepoint.sources.fair_mast import signals
 from strikepoint.sources.names import Wanted
 from strikepoint.sources.remote import cache_folder
 from strikepoint.sources.remote.mast_heat_flux import HEAT_FLUX, comparable, heat_flux_files

@@ -5,10 +5,11 @@ that the server held all at one time, which is never changed either.
 """
 
 import hashlib
+import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import TypeVar
@@ -38,6 +39,13 @@ def _digest(text: str) -> str:
 
 def _contents(copies: Copies) -> str:
     return _digest(str(sorted((key, copy.suffix) for key, copy in copies.items() if copy)))
+
+
+def _link(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except OSError:  # AFS homes have no links between folders, and common names reach the limit of links.
+        shutil.copyfile(source, target)
 
 
 @contextmanager
@@ -95,7 +103,7 @@ class Downloads:
                     for key, copy in copies.items():
                         if copy:
                             (scratch / key).parent.mkdir(parents=True, exist_ok=True)
-                            (scratch / key).hardlink_to(copy)
+                            _link(copy, scratch / key)
         except InputError:
             if not folder.exists():  # Otherwise another process has made the same.
                 raise
@@ -117,8 +125,9 @@ class Downloads:
                     return None
             copy = folder / f"{_digest(version)}.{contents.hexdigest()[:32]}"
             folder.mkdir(parents=True, exist_ok=True)
-            with suppress(FileExistsError):
-                copy.hardlink_to(scratch)
+            # The name tells the contents, so one that is there already is the same.
+            if not copy.exists():
+                scratch.replace(copy)
             return copy
         finally:
             scratch.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from strikepoint.errors import InputError, concerning, listing
-from strikepoint.sources.text_files import open_text
+from strikepoint.sources.tables.text_files import open_text
 
 CAMPAIGNS = {
     "M5": (11695, 14706),

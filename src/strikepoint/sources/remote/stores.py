@@ -8,12 +8,12 @@ from typing import Any
 from strikepoint.errors import InputError
 from strikepoint.shots.clocks import is_clock_name
 from strikepoint.shots.signals import held_name
-from strikepoint.sources.fair_mast_infrared import geometry_of
+from strikepoint.sources.fair_mast.infrared import geometry_of
 from strikepoint.sources.names import is_shot_name
+from strikepoint.sources.readers.zarr_chunks import chunk_keys
 from strikepoint.sources.remote.downloads import Copies, Downloads, is_plain_name
 from strikepoint.sources.remote.request import Request
 from strikepoint.sources.remote.servers import Server, below
-from strikepoint.sources.zarr_chunks import chunk_keys
 
 DEEPEST = 8
 """So many levels of folders are followed, which ends a loop of links."""

@@ -28,7 +28,7 @@ class StoreReader:
     origin: str
 
     def __call__(self, path: Path, wanted: Wanted) -> xr.Dataset:
-        from strikepoint.sources.zarr_stores import read
+        from strikepoint.sources.readers.zarr_stores import read
 
         try:
             raw = read(path, wanted)

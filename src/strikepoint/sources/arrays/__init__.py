@@ -1,0 +1,1 @@
+"""Signals, clocks and axes among arrays that name no dimensions."""

@@ -1,0 +1,1 @@
+"""What is particular to FAIR-MAST's stores, wherever they lie."""

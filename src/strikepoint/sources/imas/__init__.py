@@ -1,0 +1,1 @@
+"""The quantities of an IMAS entry, by its Data Dictionary."""

@@ -1,0 +1,1 @@
+"""What raw sources hold, and a draft of their signals file."""

@@ -1,0 +1,64 @@
+"""Shots in HDF5 files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+import xarray as xr
+
+from strikepoint.errors import InputError, concerning
+from strikepoint.shots.files import reading_as
+from strikepoint.sources.arrays.files import ArrayFormat, shot_named
+from strikepoint.sources.arrays.hdf5_nodes import Group
+from strikepoint.sources.arrays.members import NewName
+from strikepoint.sources.arrays.stored import Tree
+from strikepoint.sources.formats import IMAS_MASTER, reader_of
+from strikepoint.sources.names import Wanted
+from strikepoint.sources.readers import netcdf
+from strikepoint.sources.shot_file import ShotFile
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Tree]:
+    if path.with_name(IMAS_MASTER).is_file():
+        raise InputError("it is one part of an IMAS entry. Give its folder, and choose signals with --only.")
+    with reading_as("HDF5"), h5py.File(path) as file:
+        if "PYTABLES_FORMAT_VERSION" in file.attrs and _has_frames(Group(file, file)):
+            raise InputError("pandas wrote it, with pickled parts. Load it there, and save it with to_parquet.")
+        yield Group(file, file)
+
+
+def _has_frames(root: Group) -> bool:
+    return any(isinstance(node, Group) and "pandas_type" in node.attrs for node in root.values())
+
+
+_FORMAT = ArrayFormat(_open)
+
+
+def read(path: Path, wanted: Wanted) -> xr.Dataset:
+    return netcdf.read(path, wanted) if _is_netcdf(path) else _FORMAT.read(path, wanted)
+
+
+def shot_files(path: Path, new_name: NewName) -> list[ShotFile]:
+    """A netCDF file stays whole for its own reader, unless it has a group for each shot."""
+    if (reader_of(path) == "netcdf" or _is_netcdf(path)) and not _has_shot_groups(path):
+        return [ShotFile(path)]
+    return _FORMAT.shot_files(path, new_name)
+
+
+def _has_shot_groups(path: Path) -> bool:
+    try:
+        with h5py.File(path) as file:
+            return any(isinstance(Group(file, file)[name], Group) for name in file if shot_named(name) is not None)
+    except (OSError, RuntimeError, KeyError):  # Classic or damaged, which is for the netCDF reader to say.
+        return False
+
+
+def _is_netcdf(path: Path) -> bool:
+    with concerning(path), reading_as("HDF5"):
+        with path.open("rb") as start:
+            if start.read(3) == b"CDF":
+                return True
+        with h5py.File(path) as file:
+            return "_NCProperties" in file.attrs or "_nc3_strict" in file.attrs

@@ -1,0 +1,86 @@
+"""Shots in Excel and OpenDocument workbooks. Each sheet is a table, and is read as if it were a file of its own."""
+
+import re
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import xarray as xr
+
+from strikepoint.errors import InputError, concerning, listing, notices
+from strikepoint.shots.clocks import is_clock_name
+from strikepoint.sources.arrays.files import shot_within
+from strikepoint.sources.arrays.members import NewName
+from strikepoint.sources.events import is_events_header
+from strikepoint.sources.names import Wanted, everything, is_shot_name, split_header
+from strikepoint.sources.readers.delimited import dataset_of_table
+from strikepoint.sources.shot_file import ShotFile
+from strikepoint.sources.tables.text_numbers import is_number
+from strikepoint.sources.tables.text_tables import table_of_cells
+from strikepoint.sources.tables.workbook_cells import read_cells, sheet_names
+
+_ROWS_FOR_HEADER = 500
+_UNNAMED = re.compile(r"(sheet|tabelle|feuil|hoja|foglio) ?\d+", re.IGNORECASE)
+
+
+def read(path: Path, wanted: Wanted) -> xr.Dataset:
+    """For a workbook of one table, which may lack a time."""
+    with concerning(path):
+        filled = [name for name in sheet_names(path)[0] if read_cells(path, name, _ROWS_FOR_HEADER)]
+        if len(filled) != 1:
+            raise InputError(
+                f"none of its sheets ({listing(filled) or 'all empty'}) is a table with a time. "
+                "Name the column of sample times 'time', in the file or with --signals."
+            )
+        return dataset_of_table(table_of_cells(read_cells(path, filled[0])), wanted)
+
+
+def shot_files(path: Path, new_name: NewName) -> list[ShotFile]:
+    """One for each sheet that has a time column."""
+    with concerning(path):
+        visible, hidden = sheet_names(path)
+        openings = {sheet: rows for sheet in visible if (rows := read_cells(path, sheet, _ROWS_FOR_HEADER))}
+    headers = {sheet: names for sheet, rows in openings.items() if (names := _timed_header(rows, new_name))}
+    if headers and (others := [sheet for sheet in [*openings, *hidden] if sheet not in headers]):
+        notices.warning("Passed over in %s, as hidden or without a time column: the sheets %s", path, listing(others))
+    # Sheets that state no shot are parts of one, in which a name that comes twice needs its sheet's to tell it apart.
+    parts = {
+        sheet: [name for name in names if not is_clock_name(new_name(name))]
+        for sheet, names in headers.items()
+        if shot_within(sheet) is None and not any(is_shot_name(new_name(name)) for name in names)
+    }
+    uses = Counter(name for sheet, names in parts.items() for name in set(names) if not _UNNAMED.fullmatch(sheet))
+    files = []
+    for sheet, names in headers.items():
+        renames = {name: f"{sheet}-{name}" for name in parts.get(sheet, []) if uses[name] > 1}
+        if [name.lower() for name in parts.get(sheet, [])] in (["value"], ["data"]) and not _UNNAMED.fullmatch(sheet):
+            renames = {parts[sheet][0]: sheet}
+        origin = f"{path}, sheet {sheet}" if len(openings) > 1 else str(path)
+        files.append(ShotFile(path, origin, partial(_read_sheet, sheet, origin, names, renames)))
+    return files
+
+
+def _timed_header(rows: list[list[str]], new_name: NewName) -> list[str]:
+    """Empty for notes. The header is all that counts here, so a bad cell further down is refused when it is read."""
+    if not any(sum(map(is_number, row)) > 1 for row in rows):
+        return []
+    for count in range(min(len(rows), 60), 0, -1):
+        try:
+            header = [str(cell) for cell in table_of_cells(rows[:count]).columns]
+        except InputError:
+            continue
+        names = [split_header(cell)[0] for cell in header]
+        timed = len(names) > 1 and any(is_clock_name(new_name(name)) for name in names)
+        return names if timed and not is_events_header(header) else []
+    return []
+
+
+def _read_sheet(
+    sheet: str, origin: str, names: list[str], renames: dict[str, str], path: Path, wanted: Wanted
+) -> xr.Dataset:
+    raw = xr.Dataset()
+    if any(wanted(renames.get(name, name)) for name in names):
+        with concerning(origin):
+            raw = dataset_of_table(table_of_cells(read_cells(path, sheet)), everything if renames else wanted)
+    raw = raw.rename_vars({name: new for name, new in renames.items() if name in raw.variables})
+    return raw if (shot := shot_within(sheet)) is None else raw.assign_attrs(shot=shot)
