@@ -1,6 +1,8 @@
 """The one error that bad input raises, and the logger that carries notices."""
 
 import logging
+import shlex
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -27,8 +29,17 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise InputError(
-            f"{purpose} needs {error.name}. Install it with: pip install 'strikepoint[{extra}]'"
+            f"{purpose} needs {error.name}, of the extra strikepoint[{extra}]. Install it with: {_installing(extra)}"
         ) from error
+
+
+def _installing(extra: str) -> str:
+    """For this environment, active or not, and by the libraries' own names, since Strikepoint is on no index."""
+    from importlib.metadata import distributions
+
+    declared = [line for installed in distributions(name="strikepoint") for line in installed.requires or ()]
+    libraries = [line.partition(";")[0] for line in declared if line.replace('"', "'").endswith(f"extra == '{extra}'")]
+    return shlex.join([sys.executable, "-m", "pip", "install", *(libraries or [f".[{extra}]"])])
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

@@ -7,12 +7,13 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from obstore import exceptions
-from obstore.store import S3Store
-
-from strikepoint.errors import InputError
+from strikepoint.errors import InputError, needs_extra
 from strikepoint.sources.remote import servers
 from strikepoint.sources.remote.servers import PassingError, Write, below
+
+with needs_extra("s3", "An s3:// URL"):
+    from obstore import exceptions
+    from obstore.store import S3Store
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
