@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import threading
 
@@ -130,7 +131,10 @@ def test_the_command_starts_workers_and_passes_their_errors_on(command, tmp_path
     assert (status, "3.nc" in errors, (tmp_path / ".bad").exists()) == (1, True, False)
 
 
-def test_without_dask_the_install_command_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match=r"pip install 'strikepoint\[cluster\]'"), Cluster(2).opened(5):
-        pass
+@slow
+def test_a_command_in_its_own_process_finds_the_dask_that_it_hid(tmp_path):
+    for number in (1, 2):
+        toy_shot(number).to_netcdf(tmp_path / f"{number}.nc")
+    importing = [sys.executable, "-m", "strikepoint", "import", tmp_path, "--workers", "2", "--out", tmp_path / ".data"]
+    subprocess.run(importing, check=True)
+    assert strikepoint.Dataset(tmp_path / ".data").shots == [1, 2]

@@ -24,6 +24,7 @@ from .sources import as_shot as as_shot
 from .sources import import_shots as import_shots
 from .sources import read_shots as read_shots
 from .sources.inspection.findings import inspect as inspect
+from .sources.remote.catalogue import catalogued_shots as catalogued_shots
 from .studies.evaluation import evaluate as evaluate
 from .studies.stress import stress as stress
 from .training.export import export as export

@@ -4,6 +4,7 @@ import ctypes
 import logging
 import os
 import platform
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -26,6 +27,11 @@ _NO_WEB_PAGES: dict[str, list[str]] = {f"distributed.{part}.http.routes": [] for
 _ALLOCATOR_LIMITS = {-1: 64 << 20, -3: 32 << 20}
 # PyTorch's random numbers and netCDF's library belong to the whole process.
 _ONE_AT_A_TIME = threading.Lock()
+
+
+def hide_dask() -> None:
+    """Until a cluster needs it. xarray and pint would load much of it only to learn the type of its arrays."""
+    sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,8 @@ class Cluster:
 
     @contextmanager
     def _client(self, workers: int) -> Iterator[Any]:
+        if sys.modules.get("dask") is None:
+            sys.modules.pop("dask", None)
         with needs_extra("cluster", "Working in several processes"):
             import cryptography  # noqa: F401 (for the certificate)
             import dask

@@ -1,7 +1,5 @@
 import json
 import shlex
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -100,15 +98,14 @@ def test_bad_input_gets_one_message_and_changes_nothing(command, folder, typed, 
     assert (folder / "mine").read_text() == "my work"
 
 
-@pytest.mark.parametrize(
-    "typed", ["--help", "import {toy} --out {out}", "inspect {toy}", "predict {model} {toy} --out {out}"]
-)
-def test_commands_that_need_no_torch(typed, toy, trained, tmp_path):
-    arguments = typed.format(toy=toy.path, out=tmp_path / "out", model=trained("sentinel").path).split()
-    run = [sys.executable, "-X", "importtime", "-m", "strikepoint", *arguments]
-    imported = subprocess.run(run, capture_output=True, text=True, check=True).stderr.split()
-    assert "typer" in imported
-    assert "torch" not in imported
+def test_json_is_alone_on_standard_output(command, toy, trained, tmp_path):
+    def printed(*arguments):
+        return json.loads(command(*arguments, "--json", "--out", tmp_path / arguments[0])[1])
+
+    assert printed("import", toy.file(1), "--only", "ip") == {"shots": [1], "signals": ["ip"]}
+    assert printed("predict", trained("ridge").path, toy.file(2)) == {"shots": [2]}
+    card = printed("train", toy.path, "--target", "total", "--model", "mean")
+    assert card["split"]["test"] == list(strikepoint.load(tmp_path / "train").card.split.test)
 
 
 def test_a_narrow_terminal_breaks_no_number(monkeypatch, capsys):

@@ -1,12 +1,13 @@
 """The command that lists FAIR-MAST shots."""
 
-import json
 import sys
 from typing import Annotated
 
 from typer import Option
 
-from strikepoint.cli.options import parse_names
+from strikepoint.cli import printing
+from strikepoint.cli.options import AsJson, parse_names
+from strikepoint.progress import stage
 
 
 def catalogue(
@@ -18,14 +19,15 @@ def catalogue(
     where: Annotated[
         list[str] | None, Option(metavar="COLUMN>VALUE", help="A condition on the catalogue. May be repeated.")
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print each shot's whole row, as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
-    """List FAIR-MAST's shots, one a line. Save them to a file, and import mast:@FILE."""
-    from strikepoint.sources.remote.catalogue import catalogued_shots
+    """List FAIR-MAST's shots, one a line, to save and import as mast:@FILE. JSON holds each shot's whole row."""
+    with stage("Reading the catalogue"):
+        from strikepoint.sources.remote.catalogue import catalogued_shots
 
-    rows = catalogued_shots(level=level, campaign=campaign, having=parse_names(having) or (), where=where or ())
+        rows = catalogued_shots(level=level, campaign=campaign, having=parse_names(having) or (), where=where or ())
     if as_json:
-        print(json.dumps(rows, indent=1))
+        printing.as_json(rows)
         return
     for row in rows:
         print(int(row["shot_id"]))

@@ -1,19 +1,20 @@
 """The command that writes heat flux as IMAS."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+import strikepoint
 from strikepoint.cli import printing
-from strikepoint.cli.options import AsJson, DeviceFile, SignalsFile, Sources
+from strikepoint.cli.options import AsJson, DeviceFile, HeatFlux, ShotFolder, SignalsFile, Sources
 from strikepoint.errors import listing, notices
+from strikepoint.progress import stage
 
 
 def to_imas(
     sources: Sources,
-    out: Annotated[Path, Option(metavar="FOLDER", help="A new folder, for each shot's entry.")],
-    target: Annotated[str, Option(metavar="NAME", help="The profile of heat flux to write.")] = "heat_flux",
+    out: ShotFolder,
+    target: HeatFlux = "heat_flux",
     device: DeviceFile = None,
     signals: SignalsFile = None,
     hdf5: Annotated[bool, Option("--hdf5", help="Write folders of the HDF5 backend, not netCDF files.")] = False,
@@ -23,11 +24,10 @@ def to_imas(
     as_json: AsJson = False,
 ) -> None:
     """Write the peak and power of a predicted or measured heat flux as IMAS's divertors IDS."""
-    from strikepoint.divertor import imas_files
-
-    entries = imas_files.to_imas(
-        sources, out, target=target, device=device, signals=signals, hdf5=hdf5, dictionary=dictionary
-    )
+    with stage("Writing IMAS entries"):
+        entries = strikepoint.to_imas(
+            sources, out, target=target, device=device, signals=signals, hdf5=hdf5, dictionary=dictionary
+        )
     if as_json:
         printing.as_json(entries)
         return
