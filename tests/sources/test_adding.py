@@ -122,3 +122,27 @@ def test_several_processes_add_at_once(tmp_path, shot):
         process.communicate()
     assert [process.returncode for process in processes] == [0] * 3
     assert [stored.ip.values[0] for stored in Dataset(out)] == list(range(60))
+
+
+def test_the_working_folder_is_filled_in_place(tmp_path, shot, monkeypatch):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    import_shots(shot(1), ".")
+    assert sorted(contents(Path())) == ["1.nc", "manifest.json"]
+
+
+def test_other_positions_make_another_shot(tmp_path):
+    shot = {"shot": 1, "te": ([0, 0.001, 0.002], [[1, 2]] * 3, [0.1, 0.2])}
+    import_shots(shot, tmp_path / "data")
+    with pytest.raises(InputError, match="never replaced"):
+        import_shots(shot | {"te": (*shot["te"][:2], [0.2, 0.1])}, tmp_path / "data")
+
+
+@pytest.mark.parametrize("counts", [(8, 7), (7, 8)])
+def test_a_lacking_column_does_not_change_what_the_others_are(tmp_path, counts):
+    for number, count in enumerate(counts):
+        table = {"shot": number, "time": [0], **{f"bolo_{place} [kW]": [place] for place in range(count)}}
+        dataset = import_shots(table, tmp_path / "data")
+    name, values = ("bolo", [*range(7), float("nan")]) if counts[0] == 8 else ("bolo_6", [6])
+    assert dataset.shots_with(name) == [0, 1]
+    assert_array_equal(dataset.signals[name].read(dataset[1]), [values])

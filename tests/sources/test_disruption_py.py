@@ -6,7 +6,7 @@ import xarray as xr
 from numpy.testing import assert_array_equal
 
 from strikepoint.sources import read_shots
-from strikepoint.sources.disruption_py import labelled
+from strikepoint.sources.own_labels import labelled
 
 EVEN = np.arange(1, 41) * 0.025
 DISRUPTION = 1.0012

@@ -1,5 +1,6 @@
 """FAIR-MAST by shot number, with each of the archive's known traps."""
 
+import os
 import pickle
 import shutil
 import tarfile
@@ -21,7 +22,7 @@ from strikepoint.sources import import_shots, read_shots
 from strikepoint.sources.names import everything
 from strikepoint.sources.readers import zarr_stores
 from strikepoint.sources.remote.archive import level2_files
-from strikepoint.sources.remote.shot_lists import parse_shots
+from strikepoint.sources.remote.shot_lists import CAMPAIGNS, shots_in
 
 pytestmark = pytest.mark.usefixtures("bucket")
 IP, FLUX = "summary-ip", "magnetics-flux_loop_flux"
@@ -45,7 +46,7 @@ def level2(tmp_path):
 
 
 def raw(shot, *names):
-    file = level2_files([shot], names.__contains__, layout="level2")[shot]
+    file = level2_files([shot], names.__contains__, root=f"{os.environ['STRIKEPOINT_MAST']}/level2/shots")[shot]
     return pickle.loads(pickle.dumps(file)).reader(file.path, everything)
 
 
@@ -227,13 +228,13 @@ def test_a_long_array_and_its_clock_stay_on_disk(tmp_path):
 @given(st.lists(st.tuples(st.integers(0, 99_000), st.integers(0, 40)), min_size=1), st.sampled_from([",", ", ", "\n"]))
 def test_shot_lists(spans, separator):
     text = separator.join(f"{first}-{first + more}" if more else str(first) for first, more in spans)
-    assert parse_shots(text) == sorted({first + step for first, more in spans for step in range(more + 1)})
+    assert shots_in(text) == sorted({first + step for first, more in spans for step in range(more + 1)})
 
 
 def test_campaigns_and_files_of_shots(write):
-    assert parse_shots("m9") == list(range(28390, 30474))
+    assert shots_in("m9", CAMPAIGNS) == list(range(28390, 30474))
     file = write("shots.txt", "# good ones\n9, 7 # 8")
-    assert parse_shots(f"@{file}") == [7, 9]
+    assert shots_in(f"@{file}") == [7, 9]
 
 
 @pytest.mark.parametrize(
@@ -241,7 +242,7 @@ def test_campaigns_and_files_of_shots(write):
     [
         ("mast:", "no shot is named"),
         ("mast:9-7", "rising range"),
-        ("mast:1-99999999999", "not a MAST shot"),
+        ("mast:1-99999999999", "the limit is"),
         ("mast:@absent.txt", "cannot be opened"),
         ("mast:7?camera=air", "only from"),
         ("mast:7?from=absent", "absent does not exist"),

@@ -201,7 +201,7 @@ REFUSED = {
         (SPLIT.replace("val", "dev"), "'dev'"),
         (SPLIT + "1,test\n", "two parts"),
         (SPLIT + "4,\n", "shot 4"),
-        ("train,val,test\n1,2,3\n", "needs 'shot' and 'part'"),
+        ("train,val,test\n1,2,3\n", "needs one 'shot' and one 'part'"),
     ],
     "signals": [
         ("IPLA: ip\n", "not a mapping"),

@@ -80,3 +80,13 @@ def test_memory_stays_far_below_the_size_of_the_file(tmp_path, monkeypatch, sign
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < frame.Zeit.values.nbytes / 2
+
+
+def test_a_long_format_signal_keeps_one_unit_and_can_be_chosen_alone(tmp_path, monkeypatch):
+    rows = pd.DataFrame({"time": np.arange(2000) / 1000, "value": 1.0, "signal": np.repeat(["ip", "ne"], 1000)})
+    monkeypatch.setattr(lazy, "PIECE_VALUES", 400)
+    assert list(import_shots(save(rows, tmp_path / "1.parquet"), tmp_path / "out", only=["ne"]).signals) == ["ne"]
+    with pytest.raises(InputError, match="more than one unit"):
+        import_shots(
+            save(rows.assign(unit=np.repeat(["kA", "A"], [400, 1600])), tmp_path / "2.parquet"), tmp_path / "b"
+        )

@@ -16,7 +16,7 @@ import strikepoint
 from strikepoint import InputError
 from strikepoint.sources import read_shots
 from strikepoint.sources.remote.mdsplus_nodes import node_of
-from strikepoint.sources.remote.shot_ranges import shots_in
+from strikepoint.sources.remote.shot_lists import shots_in
 
 MS = np.arange(30, dtype=np.float32)
 CLOCK = Signal(MS, "ms")
@@ -221,8 +221,8 @@ def test_logging_is_left_as_it_was(archive, monkeypatch):
     assert logging.root.handlers == []
 
 
-def test_shot_ranges():
-    assert shots_in("7, 3-5,4..6") == [7, 3, 4, 5, 6]
-    for text, message in {"1010-20": "backwards", "1-99999999999": "limit", "1,,2": "no shot number"}.items():
+def test_shot_lists():
+    assert shots_in("7, 3-5,4..6") == [3, 4, 5, 6, 7]
+    for text, message in {"1010-20": "rising range", "1-99999999999": "limit", "1,x": "no shot number"}.items():
         with pytest.raises(InputError, match=message):
             shots_in(text)

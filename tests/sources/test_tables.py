@@ -138,3 +138,20 @@ def test_shots_of_one_row_with_profiles_keep_their_time(tmp_path):
     pq.write_table(pa.table({"shot": [5], "time": [0.5], "te": [[1.0, 2.0]]}), tmp_path / "one.parquet")
     (shot,) = read_shots([tmp_path])
     assert_array_equal(shot.te.sel(time=0.5), [1, 2])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_two_levels_of_columns_from_pandas(tmp_path, suffix):
+    values = np.arange(24.0).reshape(4, 6)
+    columns = pd.MultiIndex.from_product([["q", "te"], [0.61, 0.62, 0.63]])
+    table = pd.DataFrame(values, pd.Index(np.arange(4) / 1000, name="time"), columns)
+    (table.to_csv if suffix == "csv" else table.to_excel)(tmp_path / f"1.{suffix}")
+    (shot,) = read_shots(tmp_path, only=["q", "te[0.62]"])
+    assert_array_equal(np.hstack([shot.q, shot.te]), values)
+    assert_array_equal(shot.te_position, [0.61, 0.62, 0.63])
+
+
+@pytest.mark.parametrize("name", ["tne", "t_ne", "t2"])
+def test_a_second_clock_with_a_short_name_is_not_taken_for_a_signal(write, name):
+    with pytest.raises(InputError, match="looks like a second clock"):
+        next(read_shots(write("1.csv", f"time,ip,{name},ne\n0,1,0,5\n0.001,1,0.005,6\n0.002,1,0.01,5\n")))

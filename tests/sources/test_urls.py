@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import contextmanager
 
+import h5py
 import numpy as np
 import pytest
 import xarray as xr
@@ -264,3 +265,27 @@ def test_a_real_s3_server_with_and_without_keys(site, tmp_path, monkeypatch):
         for name, value in keys.items():
             monkeypatch.setenv(f"AWS_{name.upper()}", value)
         assert_same_shots("s3://closed/lab", site / "lab")
+
+
+def test_a_file_of_several_shots_gives_them_all(site):
+    with h5py.File(site / "lab/all.h5", "w") as file:
+        for number in (30001, 30002):
+            file.update({f"{number}/time": [0, 0.001], f"{number}/ip": [1, number]})
+    with served(site) as url:
+        assert [shot.ip.values[1] for shot in read_shots(f"{url}/lab/all.h5")] == [30001, 30002]
+
+
+def test_a_chunk_purged_from_the_cache_comes_back(site, tmp_path):
+    store(site / "lab/7.zarr")
+    with served(site) as url:
+        (first,) = read_shots(f"{url}/lab/7.zarr")
+        (chunk,) = (tmp_path / "cache/sources").rglob("ip/1")
+        chunk.unlink()
+        xr.testing.assert_identical(*read_shots(f"{url}/lab/7.zarr"), first)
+
+
+@pytest.mark.parametrize("source", ["mdsplus://me:hunter2@localhost/t/1", "mast:1?from=ftp://me:hunter2@localhost/x"])
+def test_a_refused_address_is_shown_without_its_password(source):
+    with pytest.raises(InputError, match="//localhost") as caught:
+        read_shots(source)
+    assert "hunter2" not in str(caught.value)

@@ -38,8 +38,11 @@ def clock_unit(name: Hashable, variable: xr.Variable) -> str:
     """As stated by an attribute or the end of the name; empty if by neither."""
     if variable.dtype.kind == "m":
         return "s"
-    suffix = re.search(f"{_UNIT_SUFFIX}$", str(name).lower())
-    return unit_of(variable).lower() or (suffix[1] if suffix else "")
+    return unit_of(variable).lower() or unit_in_name(name)
+
+
+def unit_in_name(name: Hashable) -> str:
+    return suffix[1] if (suffix := re.search(f"{_UNIT_SUFFIX}$", str(name).lower())) else ""
 
 
 @dataclass(frozen=True)
@@ -187,7 +190,10 @@ def clock_names(raw: xr.Dataset) -> dict[Hashable, Hashable]:
     chosen = {name for _, name in found.values()}
     loose = [name for name in lines if is_clock_name(name) and name not in chosen and name not in raw.dims]
     if found or len(loose) > 1:
-        for name in loose:
+        for name in [
+            *loose,
+            *(name for name in lines if str(name).startswith("t") and name not in chosen and name not in raw.dims),
+        ]:
             _refuse_second_clock(name, lines)
     if found:
         return {dimension: name for dimension, (_, name) in found.items()}
@@ -206,15 +212,15 @@ def clock_names(raw: xr.Dataset) -> dict[Hashable, Hashable]:
 
 
 def _refuse_second_clock(name: Hashable, lines: dict[Hashable, xr.Variable]) -> None:
-    """A rising column such as `time.1`, or `time_te` beside `te`, times some signals, and nothing says which."""
-    stem = re.sub(r"^time[_\-. ]?|[_\- ]time$", "", str(name), flags=re.IGNORECASE)
+    """A rising column such as `time.1`, or `tne` beside `ne`, times some signals, and nothing says which."""
+    stem = re.sub(r"^(?i:time)[_\-. ]?|[_\- ](?i:time)$|^t_?(?=\w\w|\d)", "", str(name))
     if stem != name and (stem in lines or stem in SECONDS_IN or stem.isdigit()) and lines[name].dtype.kind in "fiu":
         times = rows_of(lines[name], slice(100_000))
         steps = np.diff(times[np.isfinite(times)])
         if steps.size and (steps > 0).all():
             raise InputError(
-                f"'{name}' looks like a second clock. Save each clock with its signals in a file of its own "
-                "or, to keep it as a signal, rename it with --signals."
+                f"'{name}' looks like a second clock. With --signals, name it <signal>_time if it is an array "
+                "that times that signal, or anything else if it is no clock. A table has one clock: split it."
             )
 
 

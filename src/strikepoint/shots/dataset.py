@@ -45,6 +45,8 @@ class ShotRecord(Settings):
             digest.update(name.encode())
             for piece in pieces_of(shot.variables[name]):
                 digest.update(np.ascontiguousarray(piece).data)
+        for axis in sorted(map(str, set(shot.dims) & set(shot.coords) - {"time"})):
+            digest.update(str(shot.variables[axis].to_numpy().tolist()).encode())
         times = shot.variables["time"].to_numpy()
         disruption = float(shot.attrs.get("disruption_time", math.nan))
         return cls(

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from strikepoint.errors import InputError
 from strikepoint.shots.lazy import is_long, lazy_array, row_slices, rows_of
 
-_ESCAPED = "escaped_names"
+ESCAPED = "escaped_names"
 _CLASSIC_SIGNATURES = (b"CDF\x01", b"CDF\x02")
 _FORBIDDEN = re.compile(r"[/\x00-\x1f\x7f]|^[^\w\x80-\U0010ffff]| $")
 _LONGEST_NAME = 255
@@ -42,17 +42,17 @@ def _escape(name: str, listed: bool) -> str:
 
 def with_typed_names(shot: xr.Dataset) -> xr.Dataset:
     """Undo the escapes of `write_shot`, also for a file that xarray opened directly."""
-    if _ESCAPED not in shot.attrs:
+    if ESCAPED not in shot.attrs:
         return shot
     shot = _renamed(shot, lambda name: unquote(name.removeprefix("_")))
-    del shot.attrs[_ESCAPED]
+    del shot.attrs[ESCAPED]
     return shot
 
 
 def write_shot(shot: xr.Dataset, path: Path) -> None:
     listed = {str(name) for name in shot.coords if name not in shot.dims}
     if any(_needs_escape(name, name in listed) for name in map(str, (*shot.variables, *shot.dims))):
-        shot = _renamed(shot, lambda name: _escape(name, name in listed)).assign_attrs({_ESCAPED: 1})
+        shot = _renamed(shot, lambda name: _escape(name, name in listed)).assign_attrs({ESCAPED: 1})
     if too_long := [name for name in map(str, shot.variables) if len(name.encode()) > _LONGEST_NAME]:
         raise InputError(f"the name '{unquote(too_long[0])}' is too long for netCDF. Shorten it with --signals.")
     _write_netcdf(shot, path)

@@ -40,14 +40,15 @@ def piece_rows(*row_shape: int) -> int:
 
 def row_slices(variable: xr.Variable) -> list[slice]:
     """Pieces of nearly equal length."""
-    count = math.ceil(len(variable) / piece_rows(*variable.shape[1:]))
-    rows = math.ceil(len(variable) / count) if count else 1
-    return [slice(start, min(start + rows, len(variable))) for start in range(0, len(variable), rows)]
+    length, *row_shape = variable.shape
+    count = math.ceil(length / piece_rows(*row_shape))
+    rows = math.ceil(length / count) if count else 1
+    return [slice(start, min(start + rows, length)) for start in range(0, length, rows)]
 
 
 def rows_of(variable: xr.Variable, rows: slice) -> NDArray[Any]:
-    whole = rows.indices(len(variable)) == (0, len(variable), 1)
-    return variable.values if whole else variable[rows].values
+    length = variable.shape[0]
+    return variable.values if rows.indices(length) == (0, length, 1) else variable[rows].values
 
 
 def pieces_of(variable: xr.Variable) -> Iterator[NDArray[Any]]:

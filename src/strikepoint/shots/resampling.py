@@ -20,6 +20,8 @@ LARGEST_VALUE = 9e36
 
 def with_nan_for_missing(values: NDArray[np.generic]) -> Floats:
     numbers: Floats = np.asarray(values, np.float32 if values.dtype.char == "f" else np.float64)
+    if numbers.size and numbers.min() >= -LARGEST_VALUE and numbers.max() <= LARGEST_VALUE:
+        return numbers
     beyond = np.abs(numbers) > LARGEST_VALUE
     return np.where(beyond, np.nan, numbers) if beyond.any() else numbers
 

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
+from pydantic import StrictFloat
 
 from strikepoint.errors import InputError, concerning
 from strikepoint.settings import Settings
@@ -47,7 +48,8 @@ class Axis(Settings):
     name: str
     size: int
     unit: str = ""
-    labels: tuple[float, ...] | tuple[str, ...] | None = None
+    labels: tuple[StrictFloat, ...] | tuple[str, ...] | None = None
+    """Positions, or names. A name such as "3" stays text, so that it is matched and never interpolated."""
 
     @classmethod
     def of(cls, shot: xr.Dataset, name: str) -> "Axis":

@@ -15,7 +15,7 @@ from strikepoint.shots.dataset import DERIVED, Manifest, ShotRecord
 from strikepoint.shots.files import read_shot, write_shot
 from strikepoint.shots.lazy import lazy_array, pieces_of
 from strikepoint.shots.signals import Signal
-from strikepoint.shots.spelling import respelled, respellings
+from strikepoint.shots.spelling import matched_to
 from strikepoint.shots.units import convert
 
 
@@ -101,16 +101,17 @@ class Intake:
         )
 
     def _conformed(self, staged: Staged) -> Staged:
-        names = respellings((signal.name for signal in staged.signals), self._signals)
-        given = [
-            signal.model_copy(update={"name": names[signal.name]}) if signal.name in names else signal
-            for signal in staged.signals
-        ]
+        given, shot = staged.signals, None
+        names = {signal.name for signal in given}
+        if not (names <= self._signals.keys() or names >= self._signals.keys()):
+            stored = read_shot(staged.path, lazily=True)
+            if (matched := matched_to(stored, self._signals.values())) is not stored:
+                given, shot = [Signal.of(matched, str(name)) for name in matched.data_vars], matched
         known = [self._as_first_met(signal, staged.record.shot) for signal in given]
-        if not names and list(map(_attributes, known)) == list(map(_attributes, given)):
+        if shot is None and list(map(_attributes, known)) == list(map(_attributes, given)):
             # One description serves all shots, so that memory does not grow with them.
             return staged._replace(signals=known)
-        shot = respelled(read_shot(staged.path, lazily=True), names)
+        shot = read_shot(staged.path, lazily=True) if shot is None else shot
         changed = [(own, first.unit) for own, first in zip(given, known, strict=True) if own.unit != first.unit]
         shot = shot.assign({own.name: _converted(shot.variables[own.name], own, unit) for own, unit in changed})
         conformed = _written(shot, known, staged.path.parent, staged.source)

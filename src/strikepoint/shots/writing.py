@@ -15,6 +15,7 @@ from strikepoint.shots.dataset import MANIFEST, Dataset, Manifest
 from strikepoint.shots.staging import Intake, Staged, stage
 
 _LOCK, _ARRIVING = ".lock", ".arriving.json"
+_NO_SHOT = "there is no shot to write. Give at least one."
 
 
 def write_dataset(shots: Iterable[xr.Dataset], out: str | Path, rate: float) -> Dataset:
@@ -29,7 +30,8 @@ def manifest_so_far(out: Path, rate: float | None, default_rate: float) -> Manif
     """Of the dataset that is to be added to or made. Anything else in that place is refused."""
     if not (out / MANIFEST).is_file():
         try:
-            require_unused(out)
+            if not (out.is_dir() and _holds_only_scratch(out)):
+                require_unused(out)
             return Manifest(rate=default_rate if rate is None else rate, signals=[], shots=[])
         except InputError:
             if not (out / MANIFEST).is_file():  # Otherwise another process has just made it.
@@ -43,20 +45,35 @@ def manifest_so_far(out: Path, rate: float | None, default_rate: float) -> Manif
     return manifest
 
 
+def _holds_only_scratch(folder: Path) -> bool:
+    ours = {_LOCK, _ARRIVING, *(f"{number}.nc" for number in _arriving(folder))}
+    return all(path.name in ours or path.match(".*.partial*") for path in folder.iterdir())
+
+
+def _arriving(out: Path) -> set[int]:
+    try:
+        return set(json.loads((out / _ARRIVING).read_bytes()))
+    except FileNotFoundError:
+        return set()
+
+
 def scratch_for(out: Path) -> AbstractContextManager[Path]:
     """On the dataset's own file system, which its parent folder need not be."""
-    return scratch_folder(out, inside=(out / MANIFEST).is_file())
+    return scratch_folder(out, inside=out.is_dir())
 
 
 def store(shots: Iterable[Staged], before: Manifest, out: Path, scratch: Path) -> None:
     """Put shots into `out`, whatever other processes have made of it since it was as `before`."""
     intake = Intake(before).take(shots)
-    if not before.shots and _created(intake, out, scratch / "new"):
+    if not intake.taken and not intake.repeated:
+        raise InputError(_NO_SHOT)
+    # A folder that exists is filled in place, as it may be the working folder or a mount point.
+    if not out.exists() and _created(intake, out, scratch / "new"):
         return
     repeated = intake.repeated
-    manifest_so_far(out, before.rate, before.rate)
+    manifest_so_far(out, before.rate, before.rate)  # Nothing is put into a stranger's folder.
     with FileLock(out / _LOCK):
-        if (now := Manifest.read(out)) != before:
+        if (now := manifest_so_far(out, before.rate, before.rate)) != before:
             intake = Intake(now).take(intake.taken.values())
             repeated += intake.repeated
         _add(intake, out, scratch)
@@ -66,7 +83,7 @@ def store(shots: Iterable[Staged], before: Manifest, out: Path, scratch: Path) -
 
 def _lay_out(intake: Intake, folder: Path) -> None:
     if not intake.taken:
-        raise InputError("there is no shot to write. Give at least one.")
+        raise InputError(_NO_SHOT)
     for number, staged in intake.taken.items():
         intake.taken[number] = staged._replace(path=staged.path.rename(folder / f"{number}.nc"))
     _write_through(folder / MANIFEST, intake.manifest().model_dump_json(indent=1))
@@ -77,10 +94,7 @@ def _created(intake: Intake, out: Path, folder: Path) -> bool:
     folder.mkdir()
     _lay_out(intake, folder)
     try:
-        # Neither step can touch a folder that holds anything.
-        if out.is_dir():
-            out.rmdir()
-        folder.rename(out.resolve())
+        folder.rename(out)  # This cannot replace a folder that holds anything.
     except OSError:
         if not out.exists():
             raise
@@ -108,8 +122,8 @@ def _add(intake: Intake, out: Path, scratch: Path) -> None:
 def _undo_unfinished(out: Path) -> None:
     """Remove the files that an adding announced, but that never reached the manifest."""
     if (out / _ARRIVING).exists():
-        listed = {record.shot for record in Manifest.read(out).shots}
-        for number in set(json.loads((out / _ARRIVING).read_bytes())) - listed:
+        listed = {record.shot for record in Manifest.read(out).shots} if (out / MANIFEST).exists() else set()
+        for number in _arriving(out) - listed:
             (out / f"{number:d}.nc").unlink(missing_ok=True)
         (out / _ARRIVING).unlink()
 

@@ -1,13 +1,17 @@
 """The attributes that netCDF can store and that are still true after resampling."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from strikepoint.errors import InputError
+
 _OF_A_SIGNAL = ("units", "description", "long_name", "standard_name", "group", "role", "source_group", "imas")
 _STORABLE_NAME = re.compile(r"[A-Za-z]([\w .#-]*[\w.#])?")
+_AGREEMENT = 1e-3
 _STALE = re.compile(r"coordinates|dt|shape|class|name|(sampl(e|ing)_)?(rate|frequency)", re.IGNORECASE)
 
 
@@ -34,3 +38,14 @@ def shot_attributes(attributes: Mapping[Any, Any]) -> dict[str, Any]:
         if storable and not _STALE.fullmatch(name) and not (isinstance(value, int) and abs(value) >= 2**63):
             kept[name] = value
     return kept
+
+
+def merged_attributes(first: Mapping[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Of two parts of one shot. A disruption that one of them states holds for both."""
+    ends = [part.get("disruption_time", math.nan) for part in (first, second)]
+    if abs(ends[0] - ends[1]) > _AGREEMENT:
+        raise InputError(f"its parts say that it disrupts at {ends[0]:g} and at {ends[1]:g} s. Correct one.")
+    merged = {**second, **first}
+    if not math.isnan(ends[1]):
+        merged |= {key: second[key] for key in ("disruption_time", "disruption_source") if key in second}
+    return merged

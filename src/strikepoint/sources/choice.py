@@ -9,12 +9,15 @@ from strikepoint.errors import InputError, listing
 from strikepoint.shots.clocks import clock_names
 from strikepoint.shots.signals import held_name
 from strikepoint.sources.signal_file import SignalFile
+from strikepoint.sources.tables.numbered_columns import COLUMNS
 
 
 class Choice:
     """Names, or patterns such as `equilibrium-*`, in any letter case. Without any, every signal is chosen."""
 
-    def __init__(self, patterns: Iterable[str] | None, signals: SignalFile) -> None:
+    def __init__(self, patterns: Iterable[str] | None, signals: SignalFile, needed: Iterable[str] = ()) -> None:
+        self.needed = tuple(needed)
+        """What to take from an archive if nothing is chosen."""
         self.patterns = (patterns,) if isinstance(patterns, str) else tuple(patterns or ())
         self.signals = signals
         self.matched: set[str] = set()
@@ -39,10 +42,14 @@ class Choice:
         if not self.patterns:
             return part
         clocks = clock_names(part)
-        chosen = {name for name in part.data_vars if name not in clocks.values() and self(str(name))}
+        chosen = {name for name in part.data_vars if name not in clocks.values() and self._has(part, str(name))}
         axes = {axis for name in chosen for axis in part.variables[name].dims}
         kept = chosen | axes | {clocks.get(axis) for axis in axes} | {held_name(str(name)) for name in chosen}
         return part.drop_vars([name for name in part.variables if name not in kept])
+
+    def _has(self, part: xr.Dataset, name: str) -> bool:
+        """A profile is also chosen by any of the columns that it was made of."""
+        return sum(map(self, [name, *part.variables[name].encoding.get(COLUMNS, ())])) > 0
 
     def require_matches(self) -> None:
         if unmatched := [pattern for pattern in self.patterns if pattern not in self.matched]:

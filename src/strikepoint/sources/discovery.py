@@ -69,11 +69,16 @@ class _Finder:
                 found[path.resolve()] = parts
             else:
                 passed_over.append(path)
-        if not found and set(bare) <= set(passed_over):
-            # Workbooks without a time, with nothing beside them, are read to say what they lack.
-            found = {path.resolve(): [ShotFile(path)] for path in passed_over if reader_of(path) == "workbooks"}
-            if not found:
-                raise InputError(f"{folder} holds no shot file. Shots are read from {known_formats()}.")
+        # A file that is named as the shots are, or that is all there is, is read to say what is wrong with it.
+        forms = {_form(path) for path in inside if path.resolve() in found}
+        nothing = not found and set(bare) <= set(passed_over)
+        for path in filter(reader_of, passed_over):
+            if (nothing and (reader_of(path) == "workbooks" or "0" in _form(path))) or (
+                _form(path) in forms and not path.stem.isdigit()
+            ):
+                found[path.resolve()] = [ShotFile(path)]
+        if nothing and not found:
+            raise InputError(f"{folder} holds no shot file. Shots are read from {known_formats()}.")
         if names := [path.relative_to(folder) for path in passed_over if path.resolve() not in found]:
             notices.warning("Passed over in %s, as not shot files: %s", folder, listing(names))
         self.found |= found
@@ -103,6 +108,10 @@ class _Finder:
         if is_dataset_file(path) or (split := splitter_of(path)) is None:
             return [ShotFile(path)]
         return split(path, self.new_name)
+
+
+def _form(path: Path) -> str:
+    return re.sub(r"\d+", "0", path.name)
 
 
 def _is_often_prose(path: Path) -> bool:

@@ -17,25 +17,37 @@ from strikepoint.sources.numbering import shot_numbers
 _GAP = r"[_\-. ]*"
 _DISRUPTION = r"dis(?:r|rupt|ruption|rupted)?"
 _UNIT = rf"(?:[_\- /]+(?:in )?({'|'.join(SECONDS_IN)}))?"
-_DISRUPTION_TIME = re.compile(
+DISRUPTION_TIME = re.compile(
     rf"(?:{_DISRUPTION}{_GAP}(?:time|t|at)|(?:time|t){_GAP}(?:of{_GAP})?{_DISRUPTION}){_UNIT}", re.IGNORECASE
 )
 _PLAIN_TIME = re.compile(rf"(?:time|t){_UNIT}", re.IGNORECASE)
-_VERDICT = re.compile(rf"(?:is{_GAP})?disrupt(?:ed|ive|ion|s)?(?:{_GAP}flag)?\??", re.IGNORECASE)
+VERDICT = re.compile(rf"(?:is{_GAP})?disrupt(?:ed|ive|ion|s)?(?:{_GAP}flag)?\??", re.IGNORECASE)
 _VERDICTS = {
     **dict.fromkeys(["true", "1", "1.0", "yes", "y"], True),
     **dict.fromkeys(["false", "0", "0.0", "no", "n"], False),
 }
 # What people write for "no disruption".
-_PLACEHOLDERS = (0, -1, -99, -999, -9999)
+PLACEHOLDERS = (0, -1, -99, -999, -9999)
 
 
 def is_events_header(header: list[str]) -> bool:
     names = [split_header(cell)[0] for cell in header]
-    others = [name for name in names if not _DISRUPTION_TIME.fullmatch(name)]
+    others = [name for name in names if not DISRUPTION_TIME.fullmatch(name)]
     return len(others) < len(names) and not any(
         is_clock_name(name) and not name.lower().endswith("_time") for name in others
     )
+
+
+def require_within_record(shot: xr.Dataset, time: float) -> None:
+    number, (start, end) = shot.attrs["shot"], shot.variables["time"].to_numpy()[[0, -1]]
+    if not math.isnan(time) and not start <= time <= end + max(end - start, 1.0):
+        raise InputError(
+            f"shot {number} disrupts at {time:g} s, but its record runs from {start:g} to {end:g} s. Give the time "
+            "on the shot's clock, name it disruption_time_ms if it is in milliseconds, and leave it empty for a "
+            "healthy shot."
+        )
+    if time > end:
+        notices.warning("The record of shot %s ends at %g s, before its disruption at %g s.", number, end, time)
 
 
 @dataclass(frozen=True)
@@ -56,7 +68,7 @@ class Events:
             times, placeholders = dict[int, float](), dict[int, float]()
             for row, (shot, given) in enumerate(zip(numbers, written, strict=True)):
                 if verdicts is None:
-                    placeholders |= {shot: given} if given in _PLACEHOLDERS else {}
+                    placeholders |= {shot: given} if given in PLACEHOLDERS else {}
                 elif verdicts[row] is None and math.isnan(given):
                     continue
                 else:
@@ -70,18 +82,11 @@ class Events:
         number = shot.attrs["shot"]
         if (time := self.times.get(number)) is None:
             return
-        start, end = shot.variables["time"].to_numpy()[[0, -1]]
         if number in self.placeholders:
-            self._require_no_disruption(number, time > start)
+            self._require_no_disruption(number, time > shot.variables["time"].to_numpy()[0])
             time = math.nan
-        if not math.isnan(time) and not start <= time <= end + max(end - start, 1.0):
-            raise InputError(
-                f"{self.path}: shot {number} disrupts at {time:g} s, but its record runs from {start:g} to "
-                f"{end:g} s. Give the time on the shot's clock, name the column disruption_time_ms if it is "
-                "in milliseconds, and leave it empty for a healthy shot."
-            )
-        if time > end:
-            notices.warning("The record of shot %s ends at %g s, before its disruption at %g s.", number, end, time)
+        with concerning(self.path):
+            require_within_record(shot, time)
         shot.attrs.update(disruption_time=time, disruption_source="events")
 
     def report_unlisted(self, shots: list[int]) -> None:
@@ -104,8 +109,8 @@ def _columns(table: pd.DataFrame) -> tuple[list[int], list[float], float, list[b
     """The shots, their times as written, the seconds in a unit of those, and any column of yes and no."""
     headers = [split_header(str(header)) for header in table.columns]
     shots = [place for place, (name, _) in enumerate(headers) if is_shot_name(name)]
-    judged = [place for place, (name, _) in enumerate(headers) if _VERDICT.fullmatch(name)]
-    timed = _timed(headers, _DISRUPTION_TIME) or (_timed(headers, _PLAIN_TIME) if judged else [])
+    judged = [place for place, (name, _) in enumerate(headers) if VERDICT.fullmatch(name)]
+    timed = _timed(headers, DISRUPTION_TIME) or (_timed(headers, _PLAIN_TIME) if judged else [])
     if len(shots) != 1 or len(timed) != 1 or len(judged) > 1:
         raise InputError(
             f"its columns are {listing(table.columns)}. Give it one column named shot and one named "
@@ -139,7 +144,7 @@ def _verdict(cell: str | float) -> bool | None:
 def _confirmed(shot: int, time: float, disrupted: bool | None) -> float:
     if disrupted and math.isnan(time):
         raise InputError(f"shot {shot} disrupted, but has no time. Give its time, or remove the row.")
-    if not disrupted and not math.isnan(time) and (disrupted is None or time not in _PLACEHOLDERS):
+    if not disrupted and not math.isnan(time) and (disrupted is None or time not in PLACEHOLDERS):
         raise InputError(
             f"shot {shot} has the time {time:g}, but is not marked as disrupted. Mark it, or leave its time empty."
         )

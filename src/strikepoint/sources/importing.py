@@ -11,10 +11,12 @@ from strikepoint.cluster import Cluster, Workers
 from strikepoint.progress import track
 from strikepoint.shots.alignment import DEFAULT_RATE
 from strikepoint.shots.dataset import Dataset
-from strikepoint.shots.spelling import respelled, respellings
+from strikepoint.shots.signals import Signal
+from strikepoint.shots.spelling import matched_to
 from strikepoint.shots.staging import Staged, stage
 from strikepoint.shots.writing import manifest_so_far, scratch_for, store
 from strikepoint.sources.bundles import Bundle, bundles
+from strikepoint.sources.own_labels import check_own_label
 from strikepoint.sources.quench_labels import Derivation, derive_ending, report_endings
 from strikepoint.sources.reading import Reading, Sources
 
@@ -40,21 +42,23 @@ def read_shots(
     signals: str | Path | None = None,
     events: str | Path | None = None,
     only: Iterable[str] | None = None,
+    needed: Iterable[str] = (),
     show_progress: bool = False,
 ) -> Iterator[xr.Dataset]:
     """Read the shots of files, zarr stores, folders and datasets one by one, aligned at `rate`.
 
-    Each has its number in `attrs["shot"]` and its file in `encoding["source"]`.
+    Each has its number in `attrs["shot"]` and its file in `encoding["source"]`. `needed` replaces the default
+    signals of an archive such as `mast:`; unlike those of `only`, they may be absent.
     """
-    return _each_shot(Reading(sources, rate, signals, events, only=only), show_progress)
+    return _each_shot(Reading(sources, rate, signals, events, only=only, needed=needed), show_progress)
 
 
 def _each_shot(reading: Reading, shown: bool) -> Iterator[xr.Dataset]:
-    numbers, known = [], set[str]()
+    numbers, known = [], dict[str, Signal]()
     for bundle in _tracked(_bundles(reading, Workers(), shown), "Reading shots", shown):
         for given in reading.shots(bundle):
-            shot = respelled(given, respellings(given.data_vars, known))
-            known.update(map(str, shot.data_vars))
+            shot = matched_to(given, known.values())
+            known |= {str(name): Signal.of(shot, str(name)) for name in shot.data_vars if name not in known}
             numbers.append(shot.attrs["shot"])
             yield shot
     reading.report(numbers)
@@ -97,6 +101,7 @@ class _Delivery(NamedTuple):
 def _stage(reading: Reading, scratch: Path, bundle: Bundle) -> _Delivery:
     delivery = _Delivery([], [], (reading.signals.matched, reading.choice.matched))
     for shot in reading.shots(bundle, lazily=True):
+        check_own_label(shot)
         if not reading.events and (derivation := derive_ending(shot)):
             delivery.derivations.append(derivation)
         delivery.shots.append(stage(shot, scratch))

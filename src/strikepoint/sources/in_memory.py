@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from strikepoint.errors import InputError, concerning
-from strikepoint.shots.clocks import is_clock_name
+from strikepoint.shots.clocks import is_clock_name, unit_in_name
 from strikepoint.shots.files import with_typed_names
 from strikepoint.shots.lazy import unindexed
 from strikepoint.sources.attributes import shot_attributes
@@ -50,8 +50,15 @@ def _numbers(values: Any) -> np.ndarray[Any, Any]:
         return array
 
 
+def _without_lone_axis(values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """MATLAB's vectors are columns."""
+    return values[:, 0] if values.shape[1:] == (1,) else values
+
+
 def _unit(values: Any) -> str:
-    """Of a Pint quantity or a DataArray."""
+    """Of a Pint quantity, a DataArray, or an index named as `time [ms]` is."""
+    if isinstance(values, pd.Index):
+        return split_header(str(values.name))[1] or unit_in_name(values.name)
     unit = getattr(values, "units", "")
     return f"{unit:~}" if hasattr(values, "magnitude") else unit if isinstance(unit, str) else ""
 
@@ -87,9 +94,10 @@ def _of_pairs(data: Mapping[str, Any]) -> xr.Dataset:
                 continue
             if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
                 raise InputError(f"it is no pair. {_PAIR}")
-            times, values, *positions = map(_numbers, parts)
+            times, values, *positions = (_without_lone_axis(_numbers(part)) for part in parts)
+            times = _without_lone_axis(times.T)
             if values.ndim == 2 and times.ndim == 1 and len(values) != len(times):
-                values = values.T
+                values = _without_lone_axis(values.T)
             if times.ndim != 1 or values.ndim not in (1, 2) or len(values) != len(times):
                 raise InputError(f"its times have the shape {times.shape} and its values {values.shape}. {_PAIR}")
             if positions and positions[0].shape != values.shape[1:]:

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Hashable
+from functools import reduce
 
 import xarray as xr
 
 from strikepoint.errors import InputError, concerning, listing
 from strikepoint.shots.clocks import find_clocks
 from strikepoint.shots.lazy import on_axes, renamed, unindexed
+from strikepoint.sources.attributes import merged_attributes
 from strikepoint.sources.shot_file import ShotFile
 
 
@@ -29,10 +31,12 @@ def joined(parts: dict[ShotFile, xr.Dataset], shot: int) -> xr.Dataset:
             )
     users = Counter(axis for part in separate.values() for axis in {*part.dims, *part.data_vars})
     apart = [_with_private_axes(part, users) for part in separate.values()]
+    with concerning(listing(parts)):
+        attributes = reduce(merged_attributes, [part.attrs for part in apart])
     return unindexed(
         {name: part.variables[name] for part in apart for name in part.data_vars},
         {name: part.variables[name] for part in apart for name in part.coords},
-        {key: value for part in reversed(apart) for key, value in part.attrs.items()},
+        attributes,
     )
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable, Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,13 +14,7 @@ from strikepoint.shots.lazy import pieces_of
 from strikepoint.sources.names import ROW, is_shot_name
 
 Selection = dict[Hashable, Any]
-_LAST_DIGITS = re.compile(r"(\d+)\D*$")
 _LARGEST_NUMBER = 2**53
-
-
-def number_in_name(path: Path) -> int | None:
-    match = _LAST_DIGITS.search(path.absolute().stem)
-    return int(shot_numbers(np.array([match[1]]), "file name")[0]) if match else None
 
 
 def shot_numbers(labels: NDArray[Any], name: str) -> NDArray[np.int64]:
@@ -69,6 +62,15 @@ def stated_shots(raw: xr.Dataset) -> dict[int, Selection]:
         notices.warning("'%s' is taken as the shot number. If it is a signal, rename it with --signals.", name)
     # A dimension of shots disappears from each; rows of a table stay rows, however few.
     axis = variable.dims[0]
+    if (
+        len(distinct) > 1
+        and raw.data_vars.keys() - {name}
+        and not any(axis in other.dims for key, other in raw.variables.items() if key != name)
+    ):
+        raise InputError(
+            f"'{name}' lists several shots, but no array has an axis of that length. Give each shot a struct, group "
+            "or file of its own."
+        )
     stacked = any(other.ndim > 1 and axis in other.dims for other in raw.variables.values())
     one_each = stacked and len(distinct) == len(numbers) and axis != ROW
     return {

@@ -10,6 +10,7 @@ from strikepoint.physics.quench import ShotEnding, ending_from_current
 from strikepoint.shots.current import plasma_current
 from strikepoint.shots.dataset import DERIVED
 from strikepoint.shots.signals import Signal, held_steps
+from strikepoint.sources.own_labels import SAID_TO_DISRUPT
 
 
 class Derivation(NamedTuple):
@@ -23,6 +24,8 @@ def derive_ending(shot: xr.Dataset) -> Derivation | None:
         return None
     current = _current_of(shot)
     ending = _ending_of(shot, current.name) if current else ShotEnding("undetermined")
+    if ending.verdict == "healthy" and shot.attrs.get(SAID_TO_DISRUPT):
+        ending = ShotEnding("undetermined")
     if ending.verdict != "undetermined":
         shot.attrs.update(disruption_time=ending.time, disruption_source=DERIVED)
     return Derivation(ending.verdict, current.name if current else None)

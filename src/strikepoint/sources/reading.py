@@ -17,15 +17,16 @@ from strikepoint.shots.spill import Spill
 from strikepoint.sources.bundles import Bundle, holders_in
 from strikepoint.sources.choice import Choice
 from strikepoint.sources.discovery import find_files, is_dataset_file
-from strikepoint.sources.disruption_py import is_countdown, labelled
 from strikepoint.sources.events import Events
 from strikepoint.sources.formats import is_table, read_file, read_pieces
 from strikepoint.sources.in_memory import InMemory, raw_of
 from strikepoint.sources.joining import joined
 from strikepoint.sources.names import Wanted, everything, is_shot_name
-from strikepoint.sources.numbering import Selection, cut_out, number_in_name, stated_shots
+from strikepoint.sources.numbering import Selection, cut_out, stated_shots
+from strikepoint.sources.own_labels import is_label, labelled
 from strikepoint.sources.remote import fetch, scheme_of
 from strikepoint.sources.shot_file import ShotFile
+from strikepoint.sources.shot_names import number_in_name
 from strikepoint.sources.signal_file import SignalFile
 from strikepoint.sources.stacking import Stack
 from strikepoint.sources.tables.long_format import widened
@@ -55,13 +56,14 @@ class Reading:
         events: str | Path | None,
         anywhere: bool = False,
         only: Iterable[str] | None = None,
+        needed: Iterable[str] = (),
     ) -> None:
-        """With `anywhere`, paths hold in any working folder."""
+        """With `anywhere`, paths hold in any working folder. `needed` are the signals to fetch from an archive."""
         require_possible_rate(rate)
         self.rate = rate
         self.signals = SignalFile(signals)
         self.events = Events.read(Path(events)) if events else None
-        self.choice = Choice(only, self.signals)
+        self.choice = Choice(only, self.signals, needed)
         local, remote, held = [], [], []
         for place, source in enumerate(
             [sources] if isinstance(sources, str | Path | xr.Dataset | pd.DataFrame | Mapping) else sources, 1
@@ -123,7 +125,7 @@ class Reading:
 
     def _is_needed(self, name: str) -> bool:
         new = self.signals.new_name(name)
-        return self.choice(name) or is_shot_name(new) or is_countdown(new) or (new != name and is_clock_name(new))
+        return self.choice(name) or is_shot_name(new) or is_label(new) or (new != name and is_clock_name(new))
 
     def _pieces(self, file: ShotFile, wanted: Wanted) -> Iterator[tuple[xr.Dataset, dict[int, Selection]]]:
         """A file's variables under their new names, and where each shot that it states lies in them."""
@@ -177,7 +179,8 @@ class Reading:
             raw = cut_out(raw, selection)
             # The signals of a long table have names to match only once it is widened.
             raw = raw if (wide := widened(raw)) is raw else self.signals.apply(wide)
-        return self.choice.narrowed(labelled(raw))
+            raw = labelled(raw)
+        return self.choice.narrowed(raw)
 
     def _aligned(self, parts: dict[ShotFile, xr.Dataset], number: int, several: bool, lazily: bool) -> xr.Dataset:
         raw, source = joined(parts, number), listing(parts)

@@ -10,7 +10,9 @@ import xarray as xr
 from strikepoint.errors import InputError
 from strikepoint.shots.clocks import clock_names
 from strikepoint.shots.lazy import unindexed
+from strikepoint.shots.signals import unit_of
 from strikepoint.shots.spill import Spill, Spilled
+from strikepoint.sources.attributes import merged_attributes
 
 
 class Stack:
@@ -24,16 +26,17 @@ class Stack:
         self._attributes: dict[Any, Any] = {}
 
     def add(self, part: xr.Dataset) -> None:
+        if not part.variables:
+            return
         clocks = clock_names(part)
         part = self._on_first_axes(part, set(clocks))
         self._coordinates |= set(part.coords)
-        # A piece in which nothing happens says NaN, which must not undo what another has said.
-        self._attributes |= {
-            key: value for key, value in part.attrs.items() if key not in self._attributes or value == value
-        }
+        self._attributes = merged_attributes(self._attributes, part.attrs)
         for name, variable in part.variables.items():
             timed = bool(variable.dims) and variable.dims[0] in clocks
-            self._first.setdefault(name, variable[:1].copy() if timed else variable)
+            first = self._first.setdefault(name, variable[:1].copy() if timed else variable)
+            if unit_of(first) != unit_of(variable):
+                raise InputError(f"the signal '{name}' comes in more than one unit. Give it in one unit.")
             if timed and variable.dtype.kind in "fiub":
                 self._pieces[name].append(self._spill.keep(variable.to_numpy()))
         for axis in clocks:

@@ -1,6 +1,6 @@
 """Shots on the clocks that they were recorded on, for work that must come before alignment or needs no time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import xarray as xr
@@ -14,9 +14,11 @@ from strikepoint.sources.reading import Reading, Sources
 _ABOUT_THE_SHOT = ("shot", "simulated", "disruption_time", "disruption_source")
 
 
-def unaligned_shots(sources: Sources, signals: str | Path | None, numbered: bool) -> Iterator[tuple[Path, xr.Dataset]]:
+def unaligned_shots(
+    sources: Sources, signals: str | Path | None, numbered: bool, needed: Iterable[str] = ()
+) -> Iterator[tuple[Path, xr.Dataset]]:
     """Each file's part of each shot, with its number in `attrs["shot"]`. Unless `numbered`, it may have none."""
-    reading = Reading(sources, DEFAULT_RATE, signals, None)
+    reading = Reading(sources, DEFAULT_RATE, signals, None, needed=needed)
     for path in track(reading.files, "Reading shots"):
         for number, part in reading.parts_of(path, numbered):
             with concerning(path):
@@ -29,7 +31,7 @@ def read_signal(sources: Sources, name: str, *, signals: str | Path | None = Non
     """That signal alone, of the shots that have it."""
     holders: dict[int, Path | None] = {}
     others: dict[str, None] = {}
-    for path, part in unaligned_shots(sources, signals, numbered=True):
+    for path, part in unaligned_shots(sources, signals, numbered=True, needed=[name]):
         others |= dict.fromkeys(map(str, part.data_vars))
         earlier = holders.setdefault(number := part.attrs["shot"], None)
         if name not in part.data_vars:

@@ -1,6 +1,5 @@
 """Files of plain arrays: which shots they hold, and reading one of them."""
 
-import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -9,29 +8,16 @@ from pathlib import Path
 
 import xarray as xr
 
-from strikepoint.errors import concerning
+from strikepoint.errors import InputError, concerning
 from strikepoint.sources.arrays.assembly import dataset_of_arrays
 from strikepoint.sources.arrays.members import NewName
-from strikepoint.sources.arrays.stored import Node, Place, Tree, single_value
+from strikepoint.sources.arrays.stored import Node, Place, StoredArray, Tree, single_value
 from strikepoint.sources.names import Wanted, is_shot_name
-from strikepoint.sources.numbering import stated_shots
+from strikepoint.sources.numbering import shot_numbers, stated_shots
 from strikepoint.sources.shot_file import ShotFile
+from strikepoint.sources.shot_names import SURE_DIGITS, shot_named
 
-SURE_DIGITS = 5
-"""A number this long in a name is taken for a shot's, and not a channel's or a year."""
-# MATLAB's names cannot begin with a digit, so a letter goes in front.
-_NUMBERED = re.compile(r"(?:shot|pulse|discharge)[_\-. #]*(\d+)|[sx]?[_#]?(\d{3,})", re.IGNORECASE)
-
-
-def shot_named(name: str) -> int | None:
-    """The number in a group's or sheet's name that says nothing else, such as `12345` or `shot_7`."""
-    return int(match[1] or match[2]) if (match := _NUMBERED.fullmatch(name.strip())) else None
-
-
-def shot_within(name: str) -> int | None:
-    """Also a long number among other words, as in `JET 81206`."""
-    numbers = re.findall(rf"\d{{{SURE_DIGITS},}}", name)
-    return int(numbers[0]) if len(numbers) == 1 else shot_named(name)
+_MOST_CELLS = 100_000
 
 
 @dataclass(frozen=True)
@@ -45,7 +31,7 @@ class ArrayFormat:
     def shot_files(self, path: Path, new_name: NewName) -> list[ShotFile]:
         """One for the file or, if it has a group for each shot, one for each of those."""
         with concerning(path), self.open(path) as tree:
-            shots, shared = shot_groups(tree, new_name)
+            shots, shared = shot_groups(_by_shot(tree, new_name), new_name)
         return [
             ShotFile(path, f"{path}/{'/'.join(place)}", partial(self._read_shot, new_name, number, place, shared))
             for place, number in shots.items()
@@ -55,10 +41,32 @@ class ArrayFormat:
         self, new_name: NewName, number: int, place: Place, shared: list[Place], path: Path, wanted: Wanted
     ) -> xr.Dataset:
         with concerning(f"{path}/{'/'.join(place)}"), self.open(path) as tree:
-            own = _at(tree, place)
-            members = {other[-1]: _at(tree, other) for other in shared} | dict(own if isinstance(own, Mapping) else {})
+            regrouped = _by_shot(tree, new_name)
+            own = _at(regrouped, place)
+            members = {other[-1]: _at(regrouped, other) for other in shared} | dict(
+                own if isinstance(own, Mapping) else {}
+            )
             raw = dataset_of_arrays(members, wanted, new_name)
         return raw if any(map(is_shot_name, raw.attrs)) else raw.assign_attrs(shot=number)
+
+
+def _by_shot(tree: Tree, new_name: NewName) -> Tree:
+    """Beside a list of shots, MATLAB's cell arrays with a cell for each become a group for each."""
+    lists = [tree[name] for name in tree if is_shot_name(new_name(name))]
+    if len(lists) != 1 or not isinstance(lists[0], StoredArray) or not 1 < lists[0].size <= _MOST_CELLS:
+        return tree
+    places = [str(place + 1) for place in range(lists[0].size)]
+    cells = {name: node for name, node in tree.items() if isinstance(node, Mapping) and list(node) == places}
+    if not cells:
+        return tree
+    numbers = shot_numbers(lists[0].load().ravel(), "shot")
+    if len(set(numbers)) < len(numbers):
+        raise InputError("it lists a shot twice. Give each cell a number of its own.")
+    others = {name: tree[name] for name in tree if name not in cells and not is_shot_name(new_name(name))}
+    return others | {
+        f"shot_{number}": {name: node[place] for name, node in cells.items()}
+        for number, place in zip(numbers, places, strict=True)
+    }
 
 
 def shot_groups(tree: Tree, new_name: NewName = str) -> tuple[dict[Place, int], list[Place]]:

@@ -122,7 +122,7 @@ def _members(group: Place, arrays: dict[str, StoredArray], new_name: NewName) ->
         word = key if (given := new_name(name)) == name else given.rpartition("-")[2]
         stated: dict[str, Any] = {"units": unit or _unit_in(word)}
         stated |= (texts if is_record else {}) | _beside(key, texts)
-        stated |= {field.lower(): text for field, text in array.attrs.items() if isinstance(text, str)}
+        stated |= {field.lower(): text for field, text in array.attrs.items() if isinstance(text, str) and text}
         stated["units"] = stated.get("unit") or stated["units"]
         attrs = {field: text for field, text in signal_attributes(stated).items() if text}
         labels = re.findall(r"[\w-]+", stated.get("dims", ""))

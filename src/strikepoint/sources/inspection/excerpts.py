@@ -12,11 +12,10 @@ from strikepoint.errors import concerning, notices
 from strikepoint.shots.lazy import PIECE_VALUES
 from strikepoint.sources.formats import is_table, read_file, read_pieces
 from strikepoint.sources.names import Wanted
-from strikepoint.sources.numbering import number_in_name
 from strikepoint.sources.remote import scheme_of
-from strikepoint.sources.remote.shot_lists import parse_shots
-from strikepoint.sources.remote.shot_ranges import shots_in
+from strikepoint.sources.remote.shot_lists import CAMPAIGNS, shots_in
 from strikepoint.sources.shot_file import ShotFile
+from strikepoint.sources.shot_names import number_in_name
 
 MOST_SHOTS = 20
 _MOST_FILES_A_SHOT = 50
@@ -47,7 +46,7 @@ def _with_few_shots(address: str, most: int) -> str:
     if not (match := _SHOTS_IN_ADDRESS.match(address)):
         return address
     with concerning(address.partition("?")[0]):
-        shots = shots_in(match["range"]) if match["range"] else parse_shots(match["list"])
+        shots = shots_in(match["range"]) if match["range"] else shots_in(match["list"], CAMPAIGNS)
     if len(shots) <= most:
         return address
     notices.warning("Of the %s shots of %s, %s are looked at, spread over them.", len(shots), match[0], most)

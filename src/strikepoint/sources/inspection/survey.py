@@ -15,9 +15,10 @@ from strikepoint.sources.inspection.excerpts import MOST_SHOTS, opening, shorten
 from strikepoint.sources.inspection.layout_guesses import Guesses, as_guessed, guess_layout
 from strikepoint.sources.inspection.sightings import Sightings
 from strikepoint.sources.names import everything, is_shot_name
-from strikepoint.sources.numbering import cut_out, number_in_name, stated_shots
+from strikepoint.sources.numbering import cut_out, stated_shots
 from strikepoint.sources.reading import Reading
 from strikepoint.sources.shot_file import ShotFile
+from strikepoint.sources.shot_names import number_in_name
 from strikepoint.sources.tables.long_format import widened
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from strikepoint.errors import InputError, concerning
 from strikepoint.shots.files import reading_as
-from strikepoint.sources.arrays.files import ArrayFormat, shot_named
+from strikepoint.sources.arrays.files import ArrayFormat
 from strikepoint.sources.arrays.hdf5_nodes import Group
 from strikepoint.sources.arrays.members import NewName
 from strikepoint.sources.arrays.stored import Tree
@@ -17,6 +17,7 @@ from strikepoint.sources.formats import IMAS_MASTER, reader_of
 from strikepoint.sources.names import Wanted
 from strikepoint.sources.readers import netcdf
 from strikepoint.sources.shot_file import ShotFile
+from strikepoint.sources.shot_names import shot_named
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from strikepoint.shots.files import reading_as
 from strikepoint.sources.imas.signals import IdsSignals
 from strikepoint.sources.imas.storage import MASTER, StoredIds, is_imas_netcdf, open_entry
 from strikepoint.sources.names import Wanted
-from strikepoint.sources.numbering import number_in_name
+from strikepoint.sources.shot_names import number_in_name
 
 __all__ = ["is_imas_netcdf", "read"]
 

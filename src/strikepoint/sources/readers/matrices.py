@@ -3,18 +3,21 @@
 import re
 from collections import Counter, defaultdict
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 import xarray as xr
 
 from strikepoint.errors import InputError, concerning, listing
+from strikepoint.shots.clocks import is_clock_name, unit_in_name
+from strikepoint.shots.units import is_unit
 from strikepoint.sources.arrays.assembly import dataset_of_arrays
-from strikepoint.sources.arrays.files import SURE_DIGITS, shot_within
 from strikepoint.sources.arrays.members import NewName, placed_by_name, timed_by_name
 from strikepoint.sources.arrays.stored import StoredArray
 from strikepoint.sources.names import Wanted, split_header
 from strikepoint.sources.shot_file import ShotFile
+from strikepoint.sources.shot_names import SURE_DIGITS, shot_within
 
 _NUMBER = re.compile(r"[_\-. ]*(?:(?:shot|pulse|discharge)[_\-. #]*|#)?(\d+)", re.IGNORECASE)
 
@@ -126,6 +129,19 @@ def _array(path: Path) -> StoredArray:
     from strikepoint.sources.tables.text_tables import is_headerless, read_text_matrix, read_text_table
 
     if is_headerless(path):
-        return StoredArray.of(read_text_matrix(path))
+        return StoredArray.of(read_text_matrix(path), units=_unit_in_title(path))
     ((header, column),) = read_text_table(path).items()
     return StoredArray.of(column.to_numpy(), units=split_header(str(header))[1])
+
+
+def _unit_in_title(path: Path) -> str:
+    """NumPy's `savetxt` makes a comment of the heading `time [ms]`."""
+    from strikepoint.sources.tables.text_cells import holds_cells, without_comment_mark
+    from strikepoint.sources.tables.text_files import opening_lines
+
+    titles = (
+        without_comment_mark(line).strip()
+        for line in takewhile(lambda line: not holds_cells(line), opening_lines(path))
+    )
+    units = [split_header(title)[1] or (unit_in_name(title) if is_clock_name(title) else "") for title in titles]
+    return next((unit for unit in reversed(units) if unit and is_unit(unit)), "")

@@ -17,7 +17,7 @@ from strikepoint.shots.files import reading_as
 from strikepoint.shots.lazy import is_long, piece_rows
 from strikepoint.sources.attributes import shot_attributes
 from strikepoint.sources.names import Wanted, is_shot_name, split_header
-from strikepoint.sources.tables.columns import Column, dataset_of
+from strikepoint.sources.tables.columns import Column, dataset_of, single_chunk
 from strikepoint.sources.tables.long_profiles import with_whole_profiles
 
 
@@ -54,9 +54,7 @@ def _dataset(
 ) -> xr.Dataset:
     """Of the rows in `table`, which begin at that row of the file."""
     columns = [
-        Column(
-            field.name, _values(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()), _unit(field)
-        )
+        Column(field.name, _values(single_chunk(column)), _unit(field))
         for field, column in zip(table.schema, table.columns, strict=True)
     ]
     schema = file.schema_arrow

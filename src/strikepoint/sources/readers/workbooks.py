@@ -9,12 +9,12 @@ import xarray as xr
 
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.shots.clocks import is_clock_name
-from strikepoint.sources.arrays.files import shot_within
 from strikepoint.sources.arrays.members import NewName
 from strikepoint.sources.events import is_events_header
 from strikepoint.sources.names import Wanted, everything, is_shot_name, split_header
 from strikepoint.sources.readers.delimited import dataset_of_table
 from strikepoint.sources.shot_file import ShotFile
+from strikepoint.sources.shot_names import SURE_DIGITS, number_in_name, shot_within
 from strikepoint.sources.tables.text_numbers import is_number
 from strikepoint.sources.tables.text_tables import table_of_cells
 from strikepoint.sources.tables.workbook_cells import read_cells, sheet_names
@@ -43,11 +43,14 @@ def shot_files(path: Path, new_name: NewName) -> list[ShotFile]:
     headers = {sheet: names for sheet, rows in openings.items() if (names := _timed_header(rows, new_name))}
     if headers and (others := [sheet for sheet in [*openings, *hidden] if sheet not in headers]):
         notices.warning("Passed over in %s, as hidden or without a time column: the sheets %s", path, listing(others))
+    shots = {sheet: shot_within(sheet) for sheet in headers}
+    if len(shots) == 1 and len(sheet := next(iter(shots))) < SURE_DIGITS and number_in_name(path) is not None:
+        shots[sheet] = None  # Such as a year.
     # Sheets that state no shot are parts of one, in which a name that comes twice needs its sheet's to tell it apart.
     parts = {
         sheet: [name for name in names if not is_clock_name(new_name(name))]
         for sheet, names in headers.items()
-        if shot_within(sheet) is None and not any(is_shot_name(new_name(name)) for name in names)
+        if shots[sheet] is None and not any(is_shot_name(new_name(name)) for name in names)
     }
     uses = Counter(name for sheet, names in parts.items() for name in set(names) if not _UNNAMED.fullmatch(sheet))
     files = []
@@ -56,7 +59,7 @@ def shot_files(path: Path, new_name: NewName) -> list[ShotFile]:
         if [name.lower() for name in parts.get(sheet, [])] in (["value"], ["data"]) and not _UNNAMED.fullmatch(sheet):
             renames = {parts[sheet][0]: sheet}
         origin = f"{path}, sheet {sheet}" if len(openings) > 1 else str(path)
-        files.append(ShotFile(path, origin, partial(_read_sheet, sheet, origin, names, renames)))
+        files.append(ShotFile(path, origin, partial(_read_sheet, sheet, shots[sheet], origin, names, renames)))
     return files
 
 
@@ -76,11 +79,11 @@ def _timed_header(rows: list[list[str]], new_name: NewName) -> list[str]:
 
 
 def _read_sheet(
-    sheet: str, origin: str, names: list[str], renames: dict[str, str], path: Path, wanted: Wanted
+    sheet: str, shot: int | None, origin: str, names: list[str], renames: dict[str, str], path: Path, wanted: Wanted
 ) -> xr.Dataset:
     raw = xr.Dataset()
     if any(wanted(renames.get(name, name)) for name in names):
         with concerning(origin):
             raw = dataset_of_table(table_of_cells(read_cells(path, sheet)), everything if renames else wanted)
     raw = raw.rename_vars({name: new for name, new in renames.items() if name in raw.variables})
-    return raw if (shot := shot_within(sheet)) is None else raw.assign_attrs(shot=shot)
+    return raw if shot is None else raw.assign_attrs(shot=shot)

@@ -18,7 +18,7 @@ from strikepoint.sources.remote import cache_folder
 from strikepoint.sources.remote.mast_heat_flux import HEAT_FLUX, comparable, heat_flux_files
 from strikepoint.sources.remote.mast_shots import each_store
 from strikepoint.sources.remote.request import Request
-from strikepoint.sources.remote.shot_lists import parse_shots
+from strikepoint.sources.remote.shot_lists import CAMPAIGNS, shots_in
 from strikepoint.sources.remote.urls import StoreReader
 from strikepoint.sources.shot_file import ShotFile
 
@@ -46,22 +46,25 @@ class _Reader:
         return raw
 
 
-def level2_files(
-    shots: Iterable[int], wanted: Wanted, *, layout: str = "tokamark", root: str | None = None
-) -> dict[int, ShotFile]:
-    """The shots' wanted signals under the names that their stores give them. `root` holds each `<shot>.zarr`."""
+def level2_files(shots: Iterable[int], wanted: Wanted, *, root: str | None = None) -> dict[int, ShotFile]:
+    """TokaMark's shots, with the wanted signals under the names that their stores give them.
+
+    `root` holds each `<shot>.zarr`.
+    """
     examine = partial(_examined, wanted, False)
-    found = each_store(cache_folder(), shots, Request(wanted), layout, root, examine)
+    found = each_store(cache_folder(), shots, Request(wanted), "tokamark", root, examine)
     return {shot: ShotFile(path, reader.store.origin, reader) for shot, (path, reader, _) in found.items()}
 
 
 def fetch(sources: Sequence[str], choice: Choice, cache: Path) -> list[ShotFile]:
     files: dict[ShotFile, None] = {}
-    asked = Choice(choice.patterns, choice.signals)
+    heat_flux = {HEAT_FLUX, choice.signals.new_name(HEAT_FLUX).lower()}
     for scheme, shots, options in [_parsed(source) for source in sources]:
         layout, defaults, _ = _SCHEMES[scheme]
         infrared = heat_flux_files(cache, shots, options) if scheme == "mast-heat-flux" else None
-        chosen = asked if set(asked.patterns) - {HEAT_FLUX} else Choice(defaults, choice.signals)
+        # The heat flux is not in level 2, so alone it chooses nothing there.
+        own = [name for name in choice.patterns or choice.needed if name.lower() not in heat_flux]
+        chosen = Choice((choice.patterns or choice.needed) if own else defaults, choice.signals)
         plasma = _files(cache, shots if infrared is None else infrared, chosen, layout, options.get("from"))
         if not plasma:
             raise InputError(
@@ -86,7 +89,7 @@ def _parsed(source: str) -> tuple[str, list[int], dict[str, str]]:
     pairs = [pair.partition("=") for pair in re.split(f"&(?=(?:{'|'.join(known)})=)", query) if pair]
     if any(name not in known or not value for name, _, value in pairs):
         raise InputError(f"{scheme}: takes options as in {scheme}:30420?from=FOLDER, and only {listing(known)}.")
-    return scheme, parse_shots(shots), {name: value for name, _, value in pairs}
+    return scheme, shots_in(shots, CAMPAIGNS), {name: value for name, _, value in pairs}
 
 
 def _read(store: StoreReader, path: Path, wanted: Wanted, harmonise: bool) -> xr.Dataset:

@@ -42,6 +42,7 @@ def _contents(copies: Copies) -> str:
 
 
 def _link(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
     try:
         target.hardlink_to(source)
     except OSError:  # AFS homes have no links between folders, and common names reach the limit of links.
@@ -97,16 +98,20 @@ class Downloads:
     def folder_of(self, copies: Copies) -> Path:
         """A folder that holds the copies under their keys."""
         folder = self.cache / "sources" / _contents(copies) / "files"
+        present = {key: copy for key, copy in copies.items() if copy}
         try:
             if not folder.exists():
                 with new_folder(folder) as scratch:
-                    for key, copy in copies.items():
-                        if copy:
-                            (scratch / key).parent.mkdir(parents=True, exist_ok=True)
-                            _link(copy, scratch / key)
+                    for key, copy in present.items():
+                        _link(copy, scratch / key)
         except InputError:
             if not folder.exists():  # Otherwise another process has made the same.
                 raise
+        # Where old files are purged, a chunk that is gone would read as missing values.
+        for key in [key for key in present if not (folder / key).exists()]:
+            _link(present[key], mended := self._scratch / uuid4().hex)
+            (folder / key).parent.mkdir(parents=True, exist_ok=True)
+            mended.replace(folder / key)
         return folder
 
     def keep(self, identity: str, send: Callable[[Write], str | None]) -> Path | None:

@@ -11,7 +11,7 @@ from strikepoint.shots.files import reading_as
 from strikepoint.sources.remote.addresses import archive_root, inside, is_url, resolved, server_at
 from strikepoint.sources.remote.downloads import Downloads, downloading
 from strikepoint.sources.remote.request import Request
-from strikepoint.sources.remote.servers import Write, below
+from strikepoint.sources.remote.servers import Write, below, without_password
 from strikepoint.sources.remote.stores import DamagedError, copy_store
 
 Found = TypeVar("Found")
@@ -76,7 +76,9 @@ def _finder(downloads: Downloads, place: str, request: Request) -> tuple[str, _F
         return place, lambda shot: next(filter(Path.exists, (folder / name.format(shot) for name in names)), None)
     if folder.is_file():
         return place, _unpacker(downloads, folder)
-    raise InputError(f"{place} does not exist. Give the URL, folder or tar file that holds the shots' stores.")
+    raise InputError(
+        f"{without_password(place)} does not exist. Give the URL, folder or tar file that holds the shots' stores."
+    )
 
 
 def _unpacker(downloads: Downloads, batch: Path) -> _Finder:

@@ -20,7 +20,8 @@ from strikepoint.sources.choice import Choice
 from strikepoint.sources.remote.mdsplus_nodes import EVERY_CLOCK, TREE_NAME, Node, listed_nodes
 from strikepoint.sources.remote.mdsplus_server import Refusal, Server
 from strikepoint.sources.remote.mdsplus_signals import signal_of
-from strikepoint.sources.remote.shot_ranges import shots_in
+from strikepoint.sources.remote.servers import without_password
+from strikepoint.sources.remote.shot_lists import shots_in
 from strikepoint.sources.shot_file import ShotFile
 
 _ADDRESS = re.compile(
@@ -56,7 +57,7 @@ def fetch(sources: Sequence[str], choice: Choice, cache: Path) -> list[ShotFile]
 
 
 def _address(source: str) -> _Address:
-    with concerning(source):
+    with concerning(without_password(source)):
         if not (match := _ADDRESS.fullmatch(source)) or int(match["port"] or 0) > 65535:
             raise InputError(
                 "write the address as mdsplus://[user@]host[:port]/tree/1000-1010,1020. For a server behind ssh, "

@@ -1,6 +1,7 @@
 """What a download asks of a server, and how it goes on after a passing failure."""
 
 import random
+import re
 import threading
 from collections.abc import Callable
 from typing import Protocol, TypeVar
@@ -57,3 +58,8 @@ def retried(request: Callable[[], Result], stop: threading.Event | None = None) 
             f"{error}, {len(PAUSES) + 1} times over. Check the address and the network, and run the command again: "
             "it goes on where it stopped."
         ) from None
+
+
+def without_password(place: str) -> str:
+    """An address as it may be shown: without a password, and without a query, which may hold a token."""
+    return re.sub(r"(?<=://)[^/]*:[^/]*@|\?.*", "", place) if "://" in place else place

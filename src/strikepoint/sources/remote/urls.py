@@ -34,7 +34,8 @@ class StoreReader:
             raw = read(path, wanted)
         except InputError as error:
             raise InputError(str(error).replace(str(path), self.origin)) from error
-        raw.attrs["origin"] = self.origin
+        if is_url(self.origin):
+            raw.attrs["origin"] = self.origin
         return raw
 
 
@@ -64,7 +65,9 @@ def _fetch(downloads: Downloads, server: Server, choice: Choice) -> list[ShotFil
     top = downloads.folder_of({below(name, key): copy for key, copy in copies.items()}) / name
     files = []
     for file in find_files([top], None, choice.signals):
-        origin = below(server.address, "/".join(file.path.relative_to(top).parts))
+        address = below(server.address, "/".join(file.path.relative_to(top).parts))
+        # A sheet or group of the file keeps its name, which tells it from the others.
+        origin = str(file).replace(str(file.path), address)
         is_store = file.reader is read_file and reader_of(file.path) == "zarr_stores"
         files.append(replace(file, origin=origin, reader=StoreReader(origin) if is_store else file.reader))
     return files

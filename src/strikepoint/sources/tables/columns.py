@@ -25,6 +25,11 @@ class Column(NamedTuple):
     unit: str = ""
 
 
+def single_chunk(column: Any) -> Any:
+    """An Arrow table's column as one array. Combining copies it even if it is one."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def wanted_headers(headers: list[str], wanted: Wanted) -> list[str]:
     """The columns that are wanted, under their own name or that of the profile which they may be part of."""
     names = {header: split_header(header)[0] for header in headers}

@@ -19,6 +19,7 @@ _BLANK = re.compile(r"""[\s,;|"\x1a]*|[\s|+:]*[-=]{3}[-=\s,;|+:]*|```\w*""")
 # Not the label of a shot, such as JET81206.
 _PROSE = re.compile(r"(?![^\W\d]+\d+$)([^\W\d]|[(\[*<])")
 _MISCUT = re.compile(r"[-+\d.]+ ?[;\t|]")
+_NEGATIVE = frozenset(f"-{digit}" for digit in range(10))
 _SPACED_CELL = re.compile(r'"([^"]*)"|([\[(][^\])]{0,60}[\])]|\S+(?: [\[(][^\])]{0,60}[\])])?)')
 
 
@@ -53,7 +54,7 @@ def is_value(cell: str) -> bool:
 
 def names_key(cells: Iterable[str]) -> bool:
     """Whether some cell names a time or a shot."""
-    names = (split_header(cell)[0] for cell in cells if not cell[:1].isdigit())
+    names = (split_header(cell)[0] for cell in cells if cell[:1] not in "0123456789" and cell[:2] not in _NEGATIVE)
     return any(is_clock_name(name) or is_shot_name(name) for name in names)
 
 

@@ -9,7 +9,7 @@ from strikepoint.errors import InputError
 
 LONGEST_LINE = 2_000_000
 BLOCK_CHARACTERS = 4_000_000
-_OPENING_LINES = 500
+_OPENING_LINES, _OPENING_ROWS = 500, 50
 _LINES_IN_A_CELL = 1000
 
 
@@ -34,12 +34,14 @@ def open_text(path: Path) -> Iterator[TextIO]:
 
 
 def opening_lines(path: Path) -> list[str]:
+    """Enough to judge a table's layout by: its titles, and some rows."""
     lines: list[str] = []
-    room = LONGEST_LINE
+    room, rows = LONGEST_LINE, 0
     with open_text(path) as file:
-        while len(lines) < _OPENING_LINES and room > 0 and (line := _line(file)):
+        while len(lines) < _OPENING_LINES and rows < _OPENING_ROWS and room > 0 and (line := _line(file)):
             lines.append(line.removesuffix("\n"))
             room -= len(line)
+            rows = rows + 1 if line.lstrip(" -+.")[:1].isdigit() else 0
     return lines
 
 

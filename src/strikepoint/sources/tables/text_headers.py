@@ -39,7 +39,7 @@ def full_names(names: list[str], above: list[list[str]], below: list[list[str]])
     below = [(cells + [""] * len(names))[: len(names)] for cells in below]
     if channels := next((cells for cells in below if _numbers_channels(cells, names)), None):
         below.remove(channels)
-        names = list(map(_with_channel, names, channels))
+        names = list(map(with_channel, names, channels))
     units = [cells for cells in below if has_time_unit(cells)] or [cells for cells in below if _are_units(cells, names)]
     return list(map(_with_unit, names, units[0])) if units else _with_units_from_above(names, above)
 
@@ -53,7 +53,7 @@ def _numbers_channels(cells: list[str], names: list[str]) -> bool:
     return names_key(names) and not names_key(name for name, _ in numbered)
 
 
-def _with_channel(header: str, channel: str) -> str:
+def with_channel(header: str, channel: str) -> str:
     name, unit = split_header(header)
     return _with_unit(f"{name}[{channel}]", unit) if is_number(channel) else header
 

@@ -1,6 +1,7 @@
 """Where a text table's header is and what separates its cells, judged from its first lines."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 from strikepoint.errors import InputError
 from strikepoint.sources.names import plain, split_header
@@ -17,7 +18,7 @@ from strikepoint.sources.tables.text_cells import (
     with_wrapped_cells_joined,
     without_comment_mark,
 )
-from strikepoint.sources.tables.text_headers import full_names, has_time_unit, is_subheader
+from strikepoint.sources.tables.text_headers import full_names, has_time_unit, is_subheader, with_channel
 from strikepoint.sources.tables.text_numbers import is_number
 
 _MOST_SUBHEADERS = 4
@@ -64,8 +65,8 @@ class Opening:
         numeric = (index for index in self.filled if _is_row_of_numbers(self.rows[index], self.width))
         if (start := next(numeric, None)) is None:
             return None
-        further = [index for index in self.filled if index > start and names_key(self.rows[index])]
-        if any(map(self._names_columns, [*(index for index in self.rows if index < start), *further])):
+        further = (index for index in self.filled if index > start and names_key(self.rows[index]))
+        if any(map(self._names_columns, chain((index for index in self.rows if index < start), further))):
             return None
         # A row with a slip in it is no title.
         start = next(index for index in self.filled if index == start or is_number(self.rows[index][0]))
@@ -85,8 +86,23 @@ class Opening:
             return fits or self.separator != " "
         return fits and index in self.filled
 
+    def _of_two_levels(self) -> Layout | None:
+        """Pandas writes two rows of column names, and the name of its index alone on a third."""
+        if len(self.filled) < 4 or self.width < 3:
+            return None
+        upper, lower, index = (self.rows[line] for line in self.filled[:3])
+        if not names_key(index[:1]) or any(index[1:]) or {len(upper), len(lower), len(index)} != {self.width}:
+            return None
+        # A spreadsheet merges the cells of one name.
+        stems = [next(filter(None, upper[place:0:-1]), "") for place in range(1, self.width)]
+        names = [index[0], *map(_two_level_name, stems, lower[1:])]
+        own = frozenset(self.lines[line] for line in self.filled[:3])
+        return Layout(self.separator, list(map(plain, names)), own, self.filled[2] + 1)
+
     def layout(self) -> Layout:
         rows, filled, width = self.rows, self.filled, self.width
+        if two_levels := self._of_two_levels():
+            return two_levels
         above = _lines_above_values(rows, filled, width)
         header = max(above, key=lambda index: _header_rank(rows[index], index, index in filled, width))
         names = rows[header]
@@ -110,6 +126,10 @@ class Opening:
         return Layout(
             self.separator, list(map(plain, names)), frozenset(self.lines[index] for index in own), own[-1] + 1
         )
+
+
+def _two_level_name(upper: str, lower: str) -> str:
+    return with_channel(upper, lower) if is_number(lower) or not lower else f"{upper}-{lower}"
 
 
 def _is_row_of_numbers(cells: list[str], width: int) -> bool:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from strikepoint.errors import InputError, notices
+from strikepoint.sources.tables.columns import single_chunk
 from strikepoint.sources.tables.text_cells import footer_length, holds_cells, split_cells
 from strikepoint.sources.tables.text_files import Block
 from strikepoint.sources.tables.text_layout import Layout
@@ -45,14 +46,20 @@ class Rows:
         if not text.endswith("\n") or typing.decimal_mark == self.layout.separator:
             return {}
         missing = MISSING_SPELLINGS if self.layout.separator == " " else ["", *MISSING_SPELLINGS]
-        columns = _parse(text, self.layout, self.places, worded, null_values=missing, decimal_point=typing.decimal_mark)
+        # Arrow is quicker when it need not first try whole numbers.
+        cells = split_cells(text[: text.index("\n")], self.layout.separator)
+        kinds = {place: pa.float64() for place, cell in enumerate(cells) if "." in cell and is_number(cell)}
+        kinds |= dict.fromkeys(worded, pa.string())
+        columns = _parse(text, self.layout, self.places, kinds, null_values=missing, decimal_point=typing.decimal_mark)
         if not columns or not typing.accepts(columns, block.start + 1):
             return {}
         words = {place: columns[place] for place in worded}
         return columns | typing.parse(words, lambda column, row: _Body(block, self.layout).locate(column, row))
 
 
-def _parse(text: str, layout: Layout, places: list[int], as_text: list[int], **options: object) -> dict[int, pa.Array]:
+def _parse(
+    text: str, layout: Layout, places: list[int], kinds: dict[int, pa.DataType], **options: object
+) -> dict[int, pa.Array]:
     """The columns by Arrow's parser; none if it finds fault with a row, or if quotes join lines."""
     data = text.encode()
     names = [str(place) for place in range(len(layout.names))]
@@ -63,7 +70,7 @@ def _parse(text: str, layout: Layout, places: list[int], as_text: list[int], **o
             pyarrow.csv.ParseOptions(delimiter=layout.separator),
             pyarrow.csv.ConvertOptions(
                 include_columns=[names[place] for place in places],
-                column_types={names[place]: pa.string() for place in as_text},
+                column_types={str(place): kind for place, kind in kinds.items()},
                 **options,
             ),
         )
@@ -71,7 +78,7 @@ def _parse(text: str, layout: Layout, places: list[int], as_text: list[int], **o
         return {}
     if '"' in text and (table.num_rows != text.count("\n") or text.count('"') % 2):
         return {}
-    return {place: column.combine_chunks() for place, column in zip(places, table.columns, strict=True)}
+    return {place: single_chunk(column) for place, column in zip(places, table.columns, strict=True)}
 
 
 class _Body:
@@ -98,7 +105,8 @@ class _Body:
 
     def columns(self, places: list[int]) -> dict[int, pa.Array]:
         text = "\n".join([*self.lines, ""])
-        if columns := _parse(text, self.layout, places, places, null_values=[""], strings_can_be_null=True):
+        kinds = dict.fromkeys(places, pa.string())
+        if columns := _parse(text, self.layout, places, kinds, null_values=[""], strings_can_be_null=True):
             return columns
         # Rows of uneven length or with open quotes: go through them one by one, to mend or name them.
         rows = [self._fitted(line, cells) for line, cells in self._rows()]

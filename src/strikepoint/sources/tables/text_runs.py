@@ -76,6 +76,8 @@ def _frame(run: list[dict[int, pa.Array]], names: list[str], kinds: dict[int, pa
         whole = place in kinds and all(part.type == pa.int64() for part in parts)
         kind = pa.int64() if whole and kinds[place] == pa.float64() else kinds.get(place, pa.float64())
         columns[str(place)] = pa.chunked_array([part.cast(kind, safe=False) for part in parts], kind)
-    frame = pa.table(columns).to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get, use_threads=False)
+    frame = pa.table(columns).to_pandas(
+        types_mapper={pa.bool_(): pd.BooleanDtype()}.get, use_threads=False, split_blocks=True
+    )
     frame.columns = [names[int(place)] or _UNNAMED for place in columns]
     return pd.DataFrame(frame)

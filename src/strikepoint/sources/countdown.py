@@ -22,7 +22,7 @@ def is_countdown(name: Hashable) -> bool:
     return _COUNTDOWN.fullmatch(str(name)) is not None
 
 
-def labelled(part: xr.Dataset) -> xr.Dataset:
+def without_countdown(part: xr.Dataset) -> xr.Dataset:
     """One shot, or a run of its rows, with `time_until_disrupt` turned into its disruption time.
 
     An empty countdown leaves the ending unknown: disruption-py writes it for a healthy shot, but also for one that
