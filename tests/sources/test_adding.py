@@ -138,11 +138,11 @@ def test_other_positions_make_another_shot(tmp_path):
         import_shots(shot | {"te": (*shot["te"][:2], [0.2, 0.1])}, tmp_path / "data")
 
 
-@pytest.mark.parametrize("counts", [(8, 7), (7, 8)])
+@pytest.mark.parametrize("counts", [(8, 7, 8), (7, 8, 8)])
 def test_a_lacking_column_does_not_change_what_the_others_are(tmp_path, counts):
     for number, count in enumerate(counts):
         table = {"shot": number, "time": [0], **{f"bolo_{place} [kW]": [place] for place in range(count)}}
         dataset = import_shots(table, tmp_path / "data")
     name, values = ("bolo", [*range(7), float("nan")]) if counts[0] == 8 else ("bolo_6", [6])
-    assert dataset.shots_with(name) == [0, 1]
+    assert dataset.shots_with(name) == [0, 1, 2]
     assert_array_equal(dataset.signals[name].read(dataset[1]), [values])

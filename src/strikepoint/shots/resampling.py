@@ -18,8 +18,12 @@ Flags = NDArray[np.bool_]
 LARGEST_VALUE = 9e36
 
 
+def _floats(values: NDArray[np.generic]) -> Floats:
+    return np.asarray(values, np.float32 if values.dtype.char == "f" else np.float64)
+
+
 def with_nan_for_missing(values: NDArray[np.generic]) -> Floats:
-    numbers: Floats = np.asarray(values, np.float32 if values.dtype.char == "f" else np.float64)
+    numbers = _floats(values)
     if numbers.size and numbers.min() >= -LARGEST_VALUE and numbers.max() <= LARGEST_VALUE:
         return numbers
     beyond = np.abs(numbers) > LARGEST_VALUE
@@ -46,6 +50,22 @@ class _Window:
         self.counts = np.diff(self.ends, prepend=0)
         self.filled = np.flatnonzero(self.counts)
 
+    @cached_property
+    def starts(self) -> NDArray[np.intp]:
+        return (self.ends - self.counts)[self.filled]
+
+    def plain_average(self, values: Floats) -> Floats | None:
+        """In one pass, if every step has samples. A missing one shows in its step's sum, and then there is none."""
+        if len(self.filled) < len(self.times):
+            return None
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums = (
+                values.copy() if len(values) == len(self.times) else np.add.reduceat(values, self.starts, dtype=float)
+            )
+        if not -LARGEST_VALUE <= sums.min() <= sums.max() <= LARGEST_VALUE:
+            return None
+        return sums if len(values) == len(self.times) else (sums.T / self.counts).T.astype(values.dtype, copy=False)
+
     def average(self, columns: Floats) -> Floats:
         if len(self.filled) == len(columns) == len(self.times):
             return columns.copy()
@@ -53,7 +73,7 @@ class _Window:
         if len(self.filled) == len(columns):
             means[self.filled] = columns
             return means
-        starts, counts = (self.ends - self.counts)[self.filled], self.counts[self.filled, None]
+        starts, counts = self.starts, self.counts[self.filled, None]
         if (missing := np.isnan(columns)).any():
             counts = counts - np.add.reduceat(missing, starts, dtype=np.intp)
             columns = np.where(missing, 0, columns)
@@ -88,6 +108,11 @@ class Grid:
 
     def resample(self, variable: xr.Variable, marks: Flags | None) -> Iterator[tuple[Floats, Flags]]:
         """Window by window, the values and which steps are held. `marks` are the raw samples that are copies."""
+        if marks is None and max(len(self.clock), len(self.times)) <= piece_rows(*variable.shape[1:]):
+            variable = xr.Variable(variable.dims, _floats(variable.values), fastpath=True)
+            if (means := self._whole.plain_average(variable.values)) is not None:
+                yield means, np.zeros(len(means), bool)
+                return
         past, opening = Samples(), None
         newest = np.full(variable.shape[1:] or 1, np.nan)
         for window in self._windows(piece_rows(*variable.shape[1:])):

@@ -60,10 +60,17 @@ def _joined(shot: xr.Dataset, profile: Signal, columns: dict[int, Signal]) -> xr
 
 
 def _parted(shot: xr.Dataset, profile: Signal, columns: dict[int, Signal]) -> xr.Dataset:
-    """The profile stays too, for the channels that have no column."""
+    """A channel that has no column yet is named as the others are."""
+    assert profile.axis
     variable, held = shot.variables[profile.name], held_steps(shot, profile.name)
-    marks = {held_name(column.name): ("time", held) for column in columns.values() if held.any()}
-    return shot.assign({column.name: variable[:, place] for place, column in columns.items()}).assign_coords(marks)
+    example = next(iter(columns.values())).name
+    names = [
+        columns[place].name if place in columns else re.sub(r"\d+(?=\D*$)", str(label), example)
+        for place, label in enumerate(profile.axis.labels or ())
+    ]
+    marks = {held_name(name): ("time", held) for name in names if held.any()}
+    shot = shot.drop_vars([profile.name, held_name(profile.name), profile.axis.name], errors="ignore")
+    return shot.assign({name: variable[:, place] for place, name in enumerate(names)}).assign_coords(marks)
 
 
 def respellings(given: Iterable[Hashable], known: Iterable[str]) -> dict[str, str]:

@@ -23,19 +23,26 @@ _MOST_CELLS = 100_000
 @dataclass(frozen=True)
 class ArrayFormat:
     open: Callable[[Path], AbstractContextManager[Tree]]
+    plainly_lacks: Callable[[Path, Wanted], bool] | None = None
+    """A quick look that may spare opening a file without groups or shot numbers."""
 
     def read(self, path: Path, wanted: Wanted, new_name: NewName = str) -> xr.Dataset:
+        if self.plainly_lacks and self.plainly_lacks(path, wanted):
+            return xr.Dataset()
         with concerning(path), self.open(path) as tree:
             return dataset_of_arrays(tree, wanted, new_name)
 
     def shot_files(self, path: Path, new_name: NewName) -> list[ShotFile]:
         """One for the file or, if it has a group for each shot, one for each of those."""
+        whole = [ShotFile(path, reader=partial(self.read, new_name=new_name))]
+        if self.plainly_lacks and self.plainly_lacks(path, lambda name: is_shot_name(new_name(name))):
+            return whole
         with concerning(path), self.open(path) as tree:
             shots, shared = shot_groups(_by_shot(tree, new_name), new_name)
         return [
             ShotFile(path, f"{path}/{'/'.join(place)}", partial(self._read_shot, new_name, number, place, shared))
             for place, number in shots.items()
-        ] or [ShotFile(path, reader=partial(self.read, new_name=new_name))]
+        ] or whole
 
     def _read_shot(
         self, new_name: NewName, number: int, place: Place, shared: list[Place], path: Path, wanted: Wanted

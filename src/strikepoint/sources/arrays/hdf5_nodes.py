@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from strikepoint.errors import concerning
-from strikepoint.shots.files import reading_as
+from strikepoint.shots.files import ESCAPED, reading_as
 from strikepoint.sources.arrays.stored import Node, StatedAxis, StoredArray
+from strikepoint.sources.names import Wanted, everything, is_shot_name, split_header
 
 _MOST_LINKS = 16
 _BARE_DIMENSION = "a netCDF dimension but not a netCDF variable"
@@ -102,3 +103,20 @@ def stored(dataset: Any, file: h5py.File) -> StoredArray | None:
         else ()
     )
     return StoredArray(dataset.shape, dataset.dtype, read, plain_attributes(dataset), axes, str(hash(dataset)))
+
+
+def plainly_lacks(path: Path, wanted: Wanted) -> bool:
+    """Whether a file is flat, and has neither a wanted name nor a shot number. This takes a tenth of opening it all."""
+    if wanted is everything:
+        return False
+    try:
+        with h5py.File(path) as file:
+            names = [split_header(name)[0] for name in (*file, *file.attrs)]
+            if any(wanted(name) or is_shot_name(name) or name == ESCAPED for name in names):
+                return False
+            if any(file.id.links.get_info(name).type != h5py.h5l.TYPE_HARD for name in file.id):
+                return False
+            items = (h5py.h5o.open(file.id, name) for name in file.id)
+            return all(isinstance(item, h5py.h5d.DatasetID) and not item.dtype.names for item in items)
+    except (OSError, RuntimeError, KeyError, TypeError):  # Classic or damaged, which is for its reader to say.
+        return False

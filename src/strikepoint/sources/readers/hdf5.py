@@ -10,7 +10,7 @@ import xarray as xr
 from strikepoint.errors import InputError, concerning
 from strikepoint.shots.files import reading_as
 from strikepoint.sources.arrays.files import ArrayFormat
-from strikepoint.sources.arrays.hdf5_nodes import Group
+from strikepoint.sources.arrays.hdf5_nodes import Group, plainly_lacks
 from strikepoint.sources.arrays.members import NewName
 from strikepoint.sources.arrays.stored import Tree
 from strikepoint.sources.formats import IMAS_MASTER, reader_of
@@ -34,7 +34,7 @@ def _has_frames(root: Group) -> bool:
     return any(isinstance(node, Group) and "pandas_type" in node.attrs for node in root.values())
 
 
-_FORMAT = ArrayFormat(_open)
+_FORMAT = ArrayFormat(_open, plainly_lacks)
 
 
 def read(path: Path, wanted: Wanted) -> xr.Dataset:
