@@ -98,3 +98,10 @@ def test_a_model_cannot_abstain(pair):
 def test_shapes_must_match(pair):
     with pytest.raises(InputError, match="windows, targets, time"):
         profile_scores(pair[0], pair[1][:, :1])
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1, 1e4), (1e-35, 0), (1e30, 0)])
+def test_single_precision_scores_as_double_does(pair, scale, offset):
+    single = [(scale * gaussian_filter(values, (0, 1, 3)) + offset).astype(np.float32) for values in pair]
+    double = [values.astype(float) for values in single]
+    assert profile_scores(*single) == pytest.approx(profile_scores(*double), rel=1e-5, abs=0)

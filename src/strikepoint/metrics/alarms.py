@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from strikepoint.metrics.resampling import interval, plain, share_interval, shot_counts
+from strikepoint.metrics.resampling import interval, share_interval, shot_counts
+from strikepoint.physics.arrays import plain
 
 Series = NDArray[np.floating[Any]]
 Outcome = Literal["true", "late", "early", "missed", "false", "quiet"]
@@ -34,18 +35,20 @@ class Course(NamedTuple):
     def of(cls, time: Series, score: Series, disruption: float | None) -> "Course":
         """NaN scores raise no alarm, and nor does anything after the disruption."""
         counted = np.isfinite(score) & (time <= (math.inf if disruption is None else disruption + _ROUNDING))
-        highs = np.maximum.accumulate(score[counted].astype(float))
-        new = np.diff(highs, prepend=-np.inf) > 0
-        return cls(time[counted][new], highs[new], disruption)
+        time, score = time[counted], score[counted]
+        highs, new = np.maximum.accumulate(score), np.ones(len(score), bool)
+        np.greater(highs[1:], highs[:-1], out=new[1:])
+        return cls(time[new], highs[new].astype(float), disruption)
 
     def alarm_time(self, threshold: float) -> float | None:
-        first = np.searchsorted(self.highs, threshold, side="right")
+        first = self.highs.searchsorted(threshold, side="right")
         return float(self.times[first]) if first < len(self.times) else None
 
     def peak(self, warning: float = 0) -> float:
         """The highest score; in a shot that disrupts, up to `warning` seconds before that."""
         deadline = math.inf if self.disruption is None else self.disruption - warning + _ROUNDING
-        return float(self.highs[self.times <= deadline].max(initial=-np.inf))
+        reached = self.times.searchsorted(deadline, side="right")
+        return float(self.highs[reached - 1]) if reached else -math.inf
 
     def warning_time(self, threshold: float) -> float | None:
         alarm = self.alarm_time(threshold)
@@ -68,12 +71,14 @@ def _peaks(courses: Sequence[Course], limits: WarningTimes) -> tuple[Series, NDA
 
 def roc_areas(peaks: Series, disrupts: NDArray[np.bool_], counts: Series) -> NDArray[np.float64]:
     """The AUC for each row of `counts`: the chance that a disruptive shot outranks a healthy one, ties by half."""
-    order = np.argsort(peaks[~disrupts])
-    healthy = peaks[~disrupts][order]
-    below = np.pad(counts[:, ~disrupts][:, order].cumsum(axis=1), ((0, 0), (1, 0)))
-    beaten = sum(below[:, np.searchsorted(healthy, peaks[disrupts], side=side)] for side in ("left", "right")) / 2
+    healthy = np.flatnonzero(~disrupts)[np.argsort(peaks[~disrupts])]
+    below = np.zeros((len(counts), len(healthy) + 1))
+    np.cumsum(counts.take(healthy, axis=1), axis=1, out=below[:, 1:])
+    disruptive = counts.compress(disrupts, axis=1)
+    ranks = (np.searchsorted(peaks[healthy], peaks[disrupts], side=side) for side in ("left", "right"))
+    beaten = sum(np.vecdot(disruptive, below.take(rank, axis=1)) for rank in ranks) / 2
     with np.errstate(invalid="ignore"):
-        return np.asarray((counts[:, disrupts] * beaten).sum(axis=1) / (counts[:, disrupts].sum(axis=1) * below[:, -1]))
+        return np.asarray(beaten / (disruptive.sum(axis=1) * below[:, -1]))
 
 
 def alarm_scores(courses: Sequence[Course], threshold: float, limits: WarningTimes) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from strikepoint.metrics.resampling import interval, plain, shot_counts
+from strikepoint.metrics.resampling import interval, shot_counts
+from strikepoint.physics.arrays import plain
 
 Floats = NDArray[np.floating[Any]]
 

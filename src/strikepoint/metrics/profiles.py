@@ -25,7 +25,7 @@ def profile_scores(truth: ArrayLike, prediction: ArrayLike, data_range: float | 
     labelled = np.isfinite(truth)
     if not labelled.any():
         raise InputError("truth has no finite value, so there is nothing to score against.")
-    if (labelled & ~np.isfinite(prediction)).any():
+    if (labelled > np.isfinite(prediction)).any():
         raise InputError("prediction is not finite everywhere that truth is. A model cannot abstain from a score.")
     if data_range is None:
         values = truth[labelled]
@@ -43,14 +43,15 @@ def window_scores(truth: ArrayLike, prediction: ArrayLike, data_range: float) ->
     targets = labelled.any(axis=(0, 2))
     rows = np.full((len(truth), len(SCORES)), np.nan)
     for window in np.flatnonzero(labelled.any(axis=(1, 2))):
-        known = labelled[window, targets]
-        measured = np.where(known, truth[window, targets], np.nan).astype(np.float64, order="C")
-        predicted = prediction[window, targets].astype(np.float64, order="C")
-        errors = (predicted - measured)[known]
+        measured, predicted, known = truth[window], prediction[window], labelled[window]
+        if gappy := not known.all():
+            measured, predicted = (np.where(known, values, np.nan)[targets] for values in (measured, predicted))
+        errors = np.subtract(predicted, measured, dtype=float)
+        errors = errors[known[targets]] if gappy else errors.ravel()
         rows[window] = (
-            np.mean(errors**2),
-            np.mean(np.abs(errors)),
-            structural_similarity(measured, predicted, data_range),
-            *log_spectral_distances(measured, predicted, data_range),
+            errors @ errors / errors.size,
+            np.abs(errors, out=errors).mean(),
+            structural_similarity(measured, predicted, float(data_range)),
+            *log_spectral_distances(measured, predicted, float(data_range)),
         )
     return rows

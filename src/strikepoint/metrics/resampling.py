@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+
+from strikepoint.physics.arrays import plain as plain
 
 CONFIDENCE = 0.95
 RESAMPLES = 1000
+_BLOCKS = 20  # in which they are drawn, so that counting stays in the processor's cache
 
 Interval = tuple[float, float] | None
 
@@ -15,23 +18,21 @@ Interval = tuple[float, float] | None
 @lru_cache(maxsize=4)
 def shot_counts(shots: int) -> NDArray[np.float64]:
     """[1 + resamples, shots]: how often each is drawn. The first row is the shots as they are."""
-    drawn = np.random.default_rng(0).multinomial(shots, np.full(shots, 1 / shots), RESAMPLES)
-    counts = np.vstack([np.ones(shots), drawn])
+    generator, counts = np.random.default_rng(0), np.ones((1 + RESAMPLES, shots))
+    for rows in np.split(counts[1:], _BLOCKS):
+        drawn = generator.integers(shots, size=rows.shape) + shots * np.arange(len(rows))[:, None]
+        rows[:] = np.bincount(drawn.ravel(), minlength=rows.size).reshape(rows.shape)
     counts.flags.writeable = False
     return counts
 
 
-def plain(value: ArrayLike) -> float | None:
-    """A number as JSON can hold it."""
-    return float(np.asarray(value)) if np.isfinite(value) else None
-
-
 def interval(resampled: NDArray[np.float64]) -> Interval:
     """From a score for each row of `shot_counts`. None if resampling cannot move it, as with one shot."""
-    defined = resampled[1:][np.isfinite(resampled[1:])]
-    if not len(defined) or defined.min() == defined.max():
+    defined = np.sort(resampled[1:][np.isfinite(resampled[1:])])
+    if not len(defined) or defined[0] == defined[-1]:
         return None
-    low, high = np.quantile(defined, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    ranks = np.array([1 - CONFIDENCE, 1 + CONFIDENCE]) / 2 * (len(defined) - 1)
+    low, high = np.interp(ranks, np.arange(len(defined)), defined)
     return float(low), float(high)
 
 

@@ -1,38 +1,60 @@
 """Structural similarity (Wang et al. 2004) with uniform blocks."""
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
-from strikepoint.metrics.maps import Map, mean_where_defined
+from strikepoint.metrics.maps import Map, as_maps, mean_where_defined
 
 BLOCK = 7
-
-
-def _block_means(values: Map, rows: int) -> Map:
-    # Filtering down the rows as shifted sums keeps memory access contiguous.
-    count = len(values) - rows + 1
-    sums = values[:count].copy()
-    for shift in range(1, rows):
-        sums += values[shift : shift + count]
-    sums /= rows
-    return uniform_filter1d(sums, BLOCK, axis=1)[:, BLOCK // 2 : -(BLOCK // 2)]
+_LUMINANCE, _CONTRAST = 0.01, 0.03
 
 
 def structural_similarity(truth: Map, prediction: Map, data_range: float) -> float:
     """Mean over the blocks without a gap. A map of under seven targets has blocks as tall as itself."""
-    if truth.shape[1] < BLOCK:
+    truth, prediction = as_maps(truth, prediction, data_range)
+    targets, steps = truth.shape
+    if steps < BLOCK:
         return float("nan")
-    rows = min(BLOCK, len(truth))
-    gaps = np.isnan(truth)
-    x, y = (np.where(gaps, 0, values) / data_range for values in (truth, prediction))
-    mean_x, mean_y = _block_means(x, rows), _block_means(y, rows)
-    product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
-    unbiased = rows * BLOCK / (rows * BLOCK - 1)
-    covariance = unbiased * (_block_means(x * y, rows) - product)
-    variances = unbiased * (_block_means(x * x + y * y, rows) - squares)
-    luminance, contrast = 0.01**2, 0.03**2
-    local = (2 * product + luminance) * (2 * covariance + contrast)
-    local /= (squares + luminance) * (variances + contrast)
-    if gaps.any():
-        local[_block_means(gaps.astype(float), rows) > 1e-6] = np.nan
-    return mean_where_defined(local)
+    rows = min(BLOCK, targets)
+    # Both of its factors are (s - d + c) / (s + d + c), with s from the maps' sum and d from their difference.
+    (mean_sum, spread_sum), (mean_difference, spread_difference) = (
+        _moments(values.ravel(), rows, steps) for values in (truth + prediction, truth - prediction)
+    )
+    count = rows * BLOCK
+    local = _agreement(mean_sum, mean_difference, 2 * (_LUMINANCE * data_range) ** 2 * count)
+    local *= _agreement(spread_sum, spread_difference, 2 * (_CONTRAST * data_range) ** 2 * (count - 1))
+    # The last blocks of each row ran on into the next.
+    return mean_where_defined(np.lib.stride_tricks.sliding_window_view(local, steps - BLOCK + 1)[::steps])
+
+
+def _moments(values: Map, rows: int, steps: int) -> tuple[Map, Map]:
+    """Each block's sum of squares, split into the part of its mean and the part of its spread."""
+    mean = _block_sums(values, rows, steps)
+    mean *= mean
+    mean *= 1 / (rows * BLOCK)
+    spread = _block_sums(np.square(values, out=values), rows, steps)
+    spread -= mean
+    return mean, spread
+
+
+def _agreement(of_sum: Map, of_difference: Map, constant: float) -> Map:
+    of_sum += constant
+    ratio = of_sum - of_difference
+    of_sum += of_difference
+    ratio /= of_sum
+    return ratio
+
+
+def _block_sums(flat: Map, rows: int, steps: int) -> Map:
+    return _running_sums(_running_sums(flat, rows, steps), BLOCK, 1)
+
+
+def _running_sums(flat: Map, count: int, stride: int) -> Map:
+    """Of `count` values that lie `stride` apart. Unlike SciPy's filters, a NaN spoils only the sums that hold it."""
+    if count == 1:
+        return flat
+    half = _running_sums(flat, count // 2, stride)
+    shift, length = count // 2 * stride, len(flat) - (count - 1) * stride
+    sums = half[:length] + half[shift : shift + length]
+    if count % 2:
+        sums += flat[-length:]
+    return sums

@@ -1,10 +1,12 @@
 """Log-spectral distances along time."""
 
+from functools import cache
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.fft import rfft
+from numpy.typing import DTypeLike
 
-from strikepoint.metrics.maps import Map, mean_where_defined
+from strikepoint.metrics.maps import Map, as_maps, mean_where_defined
 
 FRAME = 64
 HOP_SHARE = 0.25
@@ -13,17 +15,33 @@ SHORTEST_FRAME = 8
 EPSILON = 1e-10
 
 
-def _power(values: Map, frame: int) -> Map:
-    frames = sliding_window_view(values, frame, axis=-1)[:, :: int(frame * HOP_SHARE)]
-    spectrum = rfft(frames * np.hanning(frame + 1)[:-1])
-    return np.asarray(spectrum.real**2 + spectrum.imag**2 + EPSILON)
-
-
 def log_spectral_distances(truth: Map, prediction: Map, data_range: float) -> tuple[float, float]:
     """LSD over all bins and over their upper half, averaged over the frames without a gap."""
     frame = min(FRAME, truth.shape[1])
     if frame < SHORTEST_FRAME:
         return float("nan"), float("nan")
-    squared = np.log10(_power(prediction / data_range, frame) / _power(truth / data_range, frame)) ** 2
-    upper = squared[..., squared.shape[-1] // 2 :]
-    return mean_where_defined(np.sqrt(squared.mean(axis=-1))), mean_where_defined(np.sqrt(upper.mean(axis=-1)))
+    measured, ratio = (_power(values, frame, data_range) for values in as_maps(truth, prediction, data_range))
+    ratio /= measured
+    squared = np.square(np.log10(ratio, out=ratio), out=ratio)
+    whole, upper = (np.sqrt(bins.mean(axis=0)) for bins in (squared, squared[len(squared) // 2 :]))
+    return mean_where_defined(whole), mean_where_defined(upper)
+
+
+def _power(values: Map, frame: int, data_range: float) -> Map:
+    """[bins, frames]. Changes from step to step round far less than values do, which keeps weak bins exact."""
+    hop, changes = int(frame * HOP_SHARE), np.zeros_like(values)
+    np.subtract(values.ravel()[1:], values.ravel()[:-1], out=changes.ravel()[1:])
+    frames = sliding_window_view(changes, frame, axis=1)[:, ::hop].copy()
+    frames[..., 0] = values[:, : values.shape[1] - frame + 1 : hop]
+    spectrum = _transform(frame, values.dtype) @ frames.reshape(-1, frame).T
+    real, imaginary = np.square(spectrum, out=spectrum).reshape(2, -1, spectrum.shape[1])
+    real += imaginary
+    real += EPSILON * data_range**2
+    return np.asarray(real)
+
+
+@cache
+def _transform(frame: int, precision: DTypeLike) -> Map:
+    """From a frame's first value and changes to its spectrum under a Hann window. At this length it beats an FFT."""
+    spectra = np.fft.rfft(np.hanning(frame + 1)[:-1, None] * np.tri(frame), axis=0)
+    return np.vstack([spectra.real, spectra.imag]).astype(precision)
