@@ -83,3 +83,8 @@ def test_extreme_readings_pass_unchanged():
 def test_bad_arguments_are_refused(function, arguments, message):
     with pytest.raises(InputError, match=message):
         function(np.ones((2, 4, 3)), *arguments)
+
+
+def test_a_wide_batch_is_held_as_its_windows_are():
+    values = faults.dropout(np.random.default_rng(0).standard_normal((70, 12, 40)), 0.6, 0)
+    np.testing.assert_array_equal(faults.fill_last(values), [faults.fill_last(window) for window in values])

@@ -1,6 +1,7 @@
 """Array steps without branches, since a random mask makes `np.where` mispredict on every other value."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 from strikepoint.faults.arguments import Floats, Mask
 
 PIECE = 1 << 16  # values that fit the processor's cache, together with their temporaries
-CARRY_PIECE = 1 << 20  # `carry_forward` gains more from long rows than from the cache
+CARRY_PIECE = 1 << 19  # `carry_forward` gains more from long rows than from the cache
+_LONG_ROW = 2000  # values, from which a loop over time costs less than a second pass
 LEVELS = 1 << 16
 
 
@@ -52,7 +54,12 @@ def carry_forward(windows: Floats) -> None:
     # With time first, a step of all windows is one long row. Moving its channels as one item speeds the transpose.
     steps = windows.view(f"V{windows.shape[2] * windows.itemsize}").swapaxes(0, 1)
     by_time = steps.copy()
-    _carry_in_pairs(by_time.view(windows.dtype))
+    rows = by_time.view(windows.dtype)
+    if rows[0].size < _LONG_ROW:
+        _carry_in_pairs(rows)
+    else:
+        for earlier, later in pairwise(rows):
+            _inherit(later, earlier)
     steps[:] = by_time
 
 
