@@ -12,7 +12,7 @@ from strikepoint.simulator.elms import elm_power
 from strikepoint.simulator.instabilities import Instabilities
 from strikepoint.simulator.machine import Machine
 from strikepoint.simulator.programme import Programme
-from strikepoint.simulator.waveforms import STEP, integral, lag, ramp, rate_of_change, relax, wander
+from strikepoint.simulator.waveforms import STEP, integral, lag, ramp, rate_of_change, wander
 
 BACK_TRANSITION = 0.75  # the share of the threshold power that still keeps an H-mode
 THERMAL_QUENCH_TIME = 6e-4
@@ -97,7 +97,7 @@ def evolve_plasma(machine: Machine, programme: Programme, events: Instabilities)
     intact = present * (1 - events.disrupted)
     loss_rate = intact / (quality * (low + (high - low) * pedestal))
     loss_rate += (events.disrupted + 0.2 * (1 - present)) / THERMAL_QUENCH_TIME
-    core_energy = relax(heating_power / loss_rate, 1 / loss_rate)
+    core_energy = lag(heating_power / loss_rate, 1 / loss_rate)
     loss = np.maximum(heating_power - rate_of_change(core_energy), 0)
 
     # A share of the transport piles up in the pedestal. ELMs shrink as the edge grows collisional.

@@ -1,7 +1,7 @@
 """Building blocks for signals on the 1 kHz clock. None of them looks ahead."""
 
 import numpy as np
-from scipy.signal import lfilter
+from scipy.linalg.blas import dtbsv
 
 from strikepoint.physics.arrays import Array, Values
 
@@ -19,19 +19,17 @@ def pulse(time: Array, start: float, stop: float, edge: float) -> Array:
     return np.minimum(ramp(time, start, start + edge), ramp(time, stop, stop - edge))
 
 
-def lag(values: Array, time_constant: float) -> Array:
-    """The first-order response to `values`, from rest."""
+def lag(values: Array, time_constant: Values) -> Array:
+    """The first-order response to `values`, from rest. The time constant may change from step to step."""
     memory = np.exp(-STEP / time_constant)
-    return np.asarray(lfilter([1 - memory], [1, -memory], values), dtype=float)
+    return _remembered((1 - memory) * values, memory)
 
 
-def relax(goal: Array, time_constant: Array) -> Array:
-    """As `lag`, with a time constant that changes from step to step."""
-    level, levels = 0.0, []
-    for aim, memory in zip(goal.tolist(), np.exp(-STEP / time_constant).tolist(), strict=True):
-        level = aim + (level - aim) * memory
-        levels.append(level)
-    return np.array(levels)
+def _remembered(kicks: Array, memory: Values) -> Array:
+    """y[n] = memory[n] y[n - 1] + kicks[n], which is a triangular system with two diagonals."""
+    diagonals = np.ones((2, len(kicks)), order="F")
+    diagonals[0] = -memory
+    return np.asarray(dtbsv(1, diagonals, kicks, trans=1, diag=1))
 
 
 def wander(generator: np.random.Generator, steps: int, time_constant: float) -> Array:
@@ -39,7 +37,7 @@ def wander(generator: np.random.Generator, steps: int, time_constant: float) -> 
     memory = np.exp(-STEP / time_constant)
     kicks = generator.standard_normal(steps)
     kicks[1:] *= np.sqrt(1 - memory**2)
-    return np.asarray(lfilter([1], [1, -memory], kicks), dtype=float)
+    return _remembered(kicks, memory)
 
 
 def rate_of_change(values: Array) -> Array:
