@@ -1,4 +1,4 @@
-"""The speed of the temperature solver on one core, and its agreement with TACO on NSTX shot 132406.
+"""What the temperature adds to a stream's step, and the solver's agreement with TACO on NSTX shot 132406.
 
 STRIKEPOINT_DATA=... python benchmarks/conduction.py
 """
@@ -15,13 +15,15 @@ from strikepoint.runtime.heat import Thermometer
 from strikepoint.shots.signals import Axis, Signal
 from strikepoint.tasks.task import Reconstruction
 
-STEPS, PLACES = 3000, 116
+STEPS, PLACES = 1000, 116
 # The constants that come with the data, for ATJ graphite at room temperature. None is fitted here.
 NSTX_TILE = {
     "material": {"conductivity": 93.27, "density": 1760.1, "heat_capacity": 713.132},
     "thickness": 28,
     "surface_layer": 6e4,
 }
+NSTX_DEVICE = {"target_radius": 0.6, "radius_slope": 1, "tile": NSTX_TILE | {"start_temperature": 25}}
+NSTX_PITCH = 6.79
 
 
 def nstx(data):
@@ -32,6 +34,11 @@ def nstx(data):
         xr.DataArray(np.loadtxt(folder / name, delimiter=","), times, ("time", "position"), attrs={"units": unit})
         for name, unit in (("temp132406.csv", "degC"), ("q_132406.csv", "MW/m^2"))
     ]
+
+
+def nstx_heat_flux(data):
+    flux = nstx(data)[1].rename("heat_flux")
+    return flux.assign_coords(position=("position", NSTX_PITCH * np.arange(flux.shape[1]), {"units": "mm"}))
 
 
 def nstx_agreement(temperature, theirs, **changes):
@@ -70,12 +77,11 @@ def main():
     for device in ("east", "mast"):
         for elm in (20, 500):
             flux = elmy_flux(elm)
-            shot = min(seconds(strikepoint.surface_temperature, flux, device) for _ in range(3))
             thermometer = Thermometer(task, device, 0.1)
-            steps = [1e6 * seconds(thermometer.step, row, 1.2 * row) for row in flux.values[:1000].astype(np.float32)]
+            steps = [1e6 * seconds(thermometer.step, row, 1.2 * row) for row in flux.values.astype(np.float32)]
             median, slow = np.percentile(steps, (50, 99))
             print(
-                f"{device}, ELMs of {elm} MW/m^2: {shot:.2f} s for {STEPS} x {PLACES}; "
+                f"{device}, ELMs of {elm} MW/m^2: "
                 f"a stream's step takes {median:.0f} µs more (median), {slow:.0f} µs (99%)"
             )
     if data := os.environ.get("STRIKEPOINT_DATA"):

@@ -3,8 +3,9 @@ import json
 import numpy as np
 import pytest
 import xarray as xr
-from eich_speed import NSTX_DEVICE, eich, nstx_heat_flux
+from conduction import NSTX_DEVICE, nstx_heat_flux
 from numpy.testing import assert_allclose
+from plain_physics import eich
 from scipy.signal import find_peaks
 
 from strikepoint import Device, InputError, analyse

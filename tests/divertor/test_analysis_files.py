@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from eich_speed import eich
 from numpy.testing import assert_allclose
+from plain_physics import eich
 from scipy.optimize import curve_fit
 
 import strikepoint

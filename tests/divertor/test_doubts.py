@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import xarray as xr
-from eich_speed import eich
+from plain_physics import eich
 
 from strikepoint import Device, analyse, analyse_files, surface_temperature
 from strikepoint.physics.footprint import is_loaded

@@ -41,3 +41,14 @@ def test_a_prediction_that_is_no_number_leaves_the_alarm_working(bad):
 
 def test_a_spike_in_the_first_step_is_no_lasting_load():
     assert not streamed([100, *[1] * 100])[-1].alarm
+
+
+@pytest.mark.parametrize("elm_step", [399, 500])
+def test_an_elm_beside_a_gap_does_not_stretch_over_it(elm_step):
+    power = np.ones(900)
+    power[elm_step] = 21
+    positions = xr.DataArray(np.ones(3), [("position", [0, 500, 1000], {"units": "mm"})])
+    flux = (labelled(power) * positions).assign_attrs(units="MW/m^2")
+    analysis = strikepoint.analyse(flux.drop_isel(time=np.arange(400, 500)))
+    # A straight line would give 1.9 MJ/m.
+    assert float(analysis["line_energy"]) == pytest.approx(0.919)

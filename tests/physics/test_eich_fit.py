@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from eich_speed import eich, eich_jacobian
 from numpy.testing import assert_allclose
+from plain_physics import eich, eich_jacobian
 from scipy.optimize import curve_fit
 
 from strikepoint.physics import eich_fit

@@ -14,12 +14,13 @@ from strikepoint.divertor.doubts import analysis_doubts, voice
 from strikepoint.divertor.heat_load import DEFAULT_TARGET, HeatLoad, heat_load
 from strikepoint.divertor.profile import FLUX_UNIT, POSITION_UNIT
 from strikepoint.divertor.quantities import PROFILE_PREFIX, described
-from strikepoint.divertor.temperature import STEPS_OF_A_GAP, surface_temperature
+from strikepoint.divertor.temperature import surface_temperature
 from strikepoint.errors import InputError, notices
 from strikepoint.physics.arrays import Array
 from strikepoint.physics.eich_fit import FEWEST_PIXELS, EichFit, fit_eich
 from strikepoint.physics.elms import LONGEST_STEP, Elms, find_elms
 from strikepoint.physics.footprint import footprint, is_loaded, target_power
+from strikepoint.physics.integrals import energy, steps_and_gaps
 from strikepoint.physics.mean_profile import mean_profile, shifted_back, strike_shifts
 from strikepoint.shots.dataset import origin_of
 
@@ -107,8 +108,11 @@ class _Analysis:
         traces, _ = self._measures(self.load.flux, self.load.errors)
         self._add(["time"], traces)
         # Without positions every pixel counts alike, which is enough to time ELMs.
-        pixels = np.arange(self.load.flux.shape[1], dtype=float)
-        heating = footprint(self.load.flux, pixels if self.load.positions is None else self.load.positions).line_power
+        if (heating := traces.get("line_power")) is None:
+            flux, positions = self.load.flux, self.load.positions
+            heating = footprint(
+                flux, np.arange(flux.shape[1], dtype=float) if positions is None else positions
+            ).line_power
         if not (steps := np.flatnonzero(np.isfinite(heating))).size:
             raise InputError(f"'{self.load.name}' has no step with two pixels. Give a profile along the target.")
         time, heating, traces = time[steps], heating[steps], {name: trace[steps] for name, trace in traces.items()}
@@ -177,12 +181,13 @@ class _Analysis:
         if len(time) < 2:
             self.left_out["energy"] = "there is only one step"
             return
-        self._add([], {name: np.asarray(np.trapezoid(power, time)) for name, power in _powers(traces).items()})
-        if (gaps := np.diff(time)).max() > STEPS_OF_A_GAP * np.median(gaps) and _powers(traces):
+        self._add([], {name: np.asarray(energy(power, time)) for name, power in _powers(traces).items()})
+        if (gaps := steps_and_gaps(time)[1]).any() and _powers(traces):
+            before, after = time[gaps.argmax() - 1], time[gaps.argmax()]
             notices.warning(
-                "The heat flux has a gap of %.3g s after %g s, which the energy bridges with a straight line.",
-                gaps.max(),
-                time[gaps.argmax()],
+                "The heat flux has a gap of %.3g s after %g s, which the energy bridges with the median power nearby.",
+                after - before,
+                before,
             )
 
     def _elms(self, time: Array, heating: Array, disruption_time: object) -> Elms | None:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 import xarray as xr
+from pyarrow.csv import write_csv
 
 from strikepoint.atomic import new_folder
 from strikepoint.divertor.analysis import analyse, is_prediction
@@ -31,17 +32,13 @@ def analyse_files(
     device: str | Path | Device | None = None,
     signals: str | Path | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """Write the analysis of each shot into the new folder `out`, whole or not at all, and return their summaries.
-
-    A shot's files and summary are named by its number, or by its file if it has none. A prediction adds "-predicted".
-    """
+    """Write the analysis of each shot into the new folder `out`, whole or not at all, and return their summaries."""
     device = open_device(device)
     summaries: dict[str, dict[str, Any]] = {}
     with new_folder(Path(out)) as folder:
         for path, shot in heated_shots(sources, signals, target):
-            name = str(shot.attrs.get("shot", path.stem))
-            shot.encoding["source"] = f"{path}, shot {name}" if name not in path.stem else path
-            name += "-predicted" * is_prediction(shot.attrs)
+            name, number = output_name(path, shot), str(shot.attrs.get("shot", ""))
+            shot.encoding["source"] = path if number in path.stem else f"{path}, shot {number}"
             if earlier := next((summaries[other] for other in summaries if other.lower() == name.lower()), None):
                 raise InputError(
                     f"{earlier['source']} and {path} would both be written as {name}. Analyse them one at a time."
@@ -52,6 +49,11 @@ def analyse_files(
             summaries[name] = {"source": str(path), **summarise(analysis)}
         (folder / SUMMARY).write_text(json.dumps(summaries, indent=1, allow_nan=False) + "\n")
     return summaries
+
+
+def output_name(path: Path, shot: xr.Dataset) -> str:
+    """A shot's number, or its file's name if it has none. A prediction adds "-predicted"."""
+    return f"{shot.attrs.get('shot', path.stem)}{'-predicted' * is_prediction(shot.attrs)}"
 
 
 def heated_shots(sources: Sources, signals: str | Path | None, target: str) -> Iterator[tuple[Path, xr.Dataset]]:
@@ -77,10 +79,11 @@ def _write(analysis: xr.Dataset, folder: Path, name: str) -> None:
     write_shot(analysis, folder / f"{name}.nc")
     for dimension, table in _TABLES.items():
         if dimension in analysis.dims:
-            _table(analysis, dimension).to_csv(folder / f"{name}-{table}.csv", index=False, lineterminator="\n")
+            with (folder / f"{name}-{table}.csv").open("wb") as file:
+                write_csv(_table(analysis, dimension), file)
 
 
-def _table(analysis: xr.Dataset, dimension: str) -> pd.DataFrame:
+def _table(analysis: xr.Dataset, dimension: str) -> pa.Table:
     """Every heading and every text begins with a word of ours, so that no spreadsheet takes one for a formula."""
     columns = {}
     for name in sorted(analysis.variables, key=lambda name: name != dimension):
@@ -88,5 +91,5 @@ def _table(analysis: xr.Dataset, dimension: str) -> pd.DataFrame:
             unit = " ".join(variable.attrs.get("units", "").split())
             # Only times need more than seven digits.
             kind = int if variable.dtype == bool else float if unit == "s" else np.float32
-            columns[f"{name} [{unit}]" if unit else name] = variable.to_numpy().astype(kind)
-    return pd.DataFrame(columns).assign(data=analysis.attrs["data"])
+            columns[f"{name} [{unit}]" if unit else name] = pa.array(variable.to_numpy().astype(kind), from_pandas=True)
+    return pa.table(columns | {"data": pa.repeat(analysis.attrs["data"], analysis.sizes[dimension])})

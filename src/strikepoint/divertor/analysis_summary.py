@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from strikepoint.divertor.quantities import PROFILE_PREFIX
+from strikepoint.physics.arrays import plain
 
 _TEMPERATURES = ("peak_temperature", "peak_temperature_upper")
 _HIGHEST = ("peak", "peak_upper", "line_power", "power", *_TEMPERATURES)
@@ -15,8 +16,9 @@ _OF_GOOD_FITS = ("strike_point", "decay_length", "spreading", "lambda_q")
 
 def summarise(analysis: xr.Dataset) -> dict[str, Any]:
     """A number that is undefined is None, and a quantity that was left out has no key."""
-    scalars = {str(name): _plain(values) for name, values in analysis.data_vars.items() if not values.ndim}
-    summary = {key: _plain(analysis.attrs[key]) for key in ("shot", "data", "target") if key in analysis.attrs}
+    scalars = {str(name): plain(values) for name, values in analysis.data_vars.items() if not values.ndim}
+    about = {key: analysis.attrs[key] for key in ("shot", "data", "target") if key in analysis.attrs}
+    summary: dict[str, Any] = {key: np.asarray(value).tolist() for key, value in about.items()}
     summary["loaded"] = bool(analysis.attrs["loaded"])
     if "radius" in analysis:
         summary["radii"] = [float(analysis["radius"].min()), float(analysis["radius"].max())]
@@ -45,14 +47,9 @@ def summarise(analysis: xr.Dataset) -> dict[str, Any]:
     return summary | {"left_out": json.loads(analysis.attrs["left_out"])}
 
 
-def _plain(number: object) -> Any:
-    value = np.asarray(number).tolist()
-    return None if isinstance(value, float) and not np.isfinite(value) else value
-
-
 def _highest(trace: xr.DataArray) -> dict[str, float | None]:
     step = np.nan_to_num(trace.to_numpy(), nan=-np.inf).argmax()
-    return {"value": _plain(trace[step]), "time": _plain(trace["time"][step])}
+    return {"value": plain(trace[step]), "time": plain(trace["time"][step])}
 
 
 def _first_time(happens: xr.DataArray) -> float | None:
@@ -62,7 +59,7 @@ def _first_time(happens: xr.DataArray) -> float | None:
 def _spread(trace: xr.DataArray) -> dict[str, float | None]:
     values = trace.dropna("time").to_numpy()
     levels = np.quantile(values, [0.05, 0.5, 0.95]) if values.size else np.full(3, np.nan)
-    return dict(zip(("low", "median", "high"), map(_plain, levels), strict=True))
+    return dict(zip(("low", "median", "high"), map(plain, levels), strict=True))
 
 
 def _elms(analysis: xr.Dataset) -> dict[str, Any]:
@@ -70,6 +67,6 @@ def _elms(analysis: xr.Dataset) -> dict[str, Any]:
     periods = np.diff(table["elm_time"])
     return {
         "count": len(table["elm_time"]),
-        "frequency": _plain(1 / np.median(periods)) if periods.size and periods.all() else None,
-        **{name: [_plain(value) for value in values] for name, values in table.items()},
+        "frequency": plain(1 / np.median(periods)) if periods.size and periods.all() else None,
+        **{name: [plain(value) for value in values] for name, values in table.items()},
     }

@@ -18,6 +18,11 @@ _QUANTITY = re.compile(r"\s*([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?
 _LARGEST_FILE = 100_000
 
 
+def spelled_out(unit: str) -> str:
+    """About a tile, C is no coulomb, and handbooks write W/m2K and W/(m K) for W/m2/K and W/m/K."""
+    return "degC" if unit == "C" else re.sub(r"/\(?(c?m\^?[2²]?|k?g)[ .*·]?K\)?$", r"/\1/K", unit)
+
+
 def _in(unit: str, lowest: float, highest: float) -> BeforeValidator:
     """A bare number is in `unit`, and text such as "8 mm" is converted to it."""
 
@@ -27,10 +32,8 @@ def _in(unit: str, lowest: float, highest: float) -> BeforeValidator:
         number, given = match.groups()
         if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", number):
             raise ValueError(f"the comma in {number} may mark thousands or decimals; write it without one")
-        # Handbooks write W/m2K and W/(m K) for W/m2/K and W/m/K.
-        spelled = re.sub(r"/\(?(c?m\^?[2²]?|k?g)[ .*·]?K\)?$", r"/\1/K", {"C": "degC"}.get(given, given))
         try:
-            value = float(convert(np.array(float(number.replace(",", "."))), spelled, unit))
+            value = float(convert(np.array(float(number.replace(",", "."))), spelled_out(given), unit))
         except InputError:
             raise ValueError(f"'{given}' cannot be converted to {unit or 'a plain number'}") from None
         if not lowest <= value <= highest:

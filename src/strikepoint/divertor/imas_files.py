@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from strikepoint.atomic import new_folder, temporary_folder
-from strikepoint.divertor.analysis import is_prediction
-from strikepoint.divertor.analysis_files import heated_shots
+from strikepoint.divertor.analysis_files import heated_shots, output_name
 from strikepoint.divertor.device import Device, open_device
 from strikepoint.divertor.heat_load import DEFAULT_TARGET
 from strikepoint.divertor.imas_divertors import divertor_idss
@@ -36,7 +35,7 @@ def to_imas(
     entries: dict[str, dict[str, Any]] = {}
     with new_folder(Path(out)) as folder:
         for path, shot in heated_shots(sources, signals, target):
-            name = f"{shot.attrs.get('shot', path.stem)}{'-predicted' * is_prediction(shot.attrs)}{'.nc' * (not hdf5)}"
+            name = output_name(path, shot) + ".nc" * (not hdf5)
             if (folder / name).exists():
                 raise InputError(f"two sources, the second {path}, would be written as {name}. Give one at a time.")
             with concerning(path):

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from strikepoint.atomic import new_folder
-from strikepoint.divertor.device import Device, open_device
+from strikepoint.divertor.device import Device, open_device, spelled_out
 from strikepoint.divertor.doubts import inversion_doubts, voice
 from strikepoint.divertor.profile import FLUX_UNIT
 from strikepoint.divertor.series import Series
@@ -30,7 +30,7 @@ def _celsius(series: Series) -> Array:
     if not series.unit:
         raise InputError(f"'{series.name}' states no unit. {way_out}")
     try:
-        values = convert(series.values, {"C": "degC"}.get(series.unit, series.unit), TEMPERATURE_UNIT)
+        values = convert(series.values, spelled_out(series.unit), TEMPERATURE_UNIT)
     except InputError as error:
         raise InputError(
             f"'{series.name}' is in '{series.unit}', which is no surface temperature. {way_out}"

@@ -25,8 +25,8 @@ class Series:
         if others or self.seconds[0] == self.seconds[-1]:
             raise InputError(f"'{self.name}' needs one time axis, with at least two different times.")
         self._array, self._time_first = array, array.transpose(axis, ...)
-        values = self._time_first.to_numpy().astype(float).reshape(len(self.seconds), -1)
-        self.values: Array = np.where(np.abs(values) <= LARGEST_VALUE, values, np.nan)
+        self.values: Array = self._time_first.to_numpy().astype(float, order="C").reshape(len(self.seconds), -1)
+        self.values[np.abs(self.values) > LARGEST_VALUE] = np.nan
 
     def labelled(self, values: Array, name: str, unit: str) -> xr.DataArray:
         like = self._time_first

@@ -11,10 +11,10 @@ from strikepoint.divertor.profile import FLUX_UNIT, factor_to
 from strikepoint.divertor.series import Series
 from strikepoint.errors import InputError
 from strikepoint.physics.conduction import Cooling, Slab, temperature_under
+from strikepoint.physics.integrals import steps_and_gaps
 from strikepoint.physics.materials import MATERIALS, Material
 
 TEMPERATURE_UNIT = "degC"
-STEPS_OF_A_GAP = 5
 # In W/m^2: far beyond any disruption, and about what W/m^2 gives when it is taken for MW/m^2.
 _LARGEST_FLUX = 1e12
 
@@ -61,12 +61,10 @@ def surface_temperature(heat_flux: xr.DataArray, device: str | Path | Device | N
             f"'{series.name}' reaches {np.nanmax(np.abs(flux)) / 1e6:.3g} {FLUX_UNIT}, which no tile meets. "
             f"Check that its unit is '{series.unit}'."
         )
-    steps = np.diff(series.seconds)
-    steps = np.concatenate([steps[:1], steps])
-    # One long step between short ones is absent frames, over which the next sample, perhaps an ELM, must not stretch.
-    beside = np.maximum(np.r_[np.inf, steps[:-1]], np.r_[steps[1:], np.inf])
-    (gaps,) = np.nonzero((steps > STEPS_OF_A_GAP * beside) & (beside > 0))
-    absent, steps[gaps] = (steps - beside)[gaps], beside[gaps]
-    flux, steps = np.insert(flux, gaps, np.nan, axis=0), np.insert(steps, gaps, absent)
-    temperature = np.delete(temperature_under(slab_of(tile), flux, steps, start), gaps + np.arange(len(gaps)), axis=0)
+    steps, absent = steps_and_gaps(series.seconds)
+    if (gaps := np.flatnonzero(absent)).size:
+        flux, steps = np.insert(flux, gaps, np.nan, axis=0), np.insert(steps, gaps, absent[gaps])
+    temperature = temperature_under(slab_of(tile), flux, steps, start)
+    if gaps.size:
+        temperature = np.delete(temperature, gaps + np.arange(len(gaps)), axis=0)
     return series.labelled(temperature, "surface_temperature", TEMPERATURE_UNIT)

@@ -10,7 +10,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
 
 from strikepoint.physics.arrays import Array, Values
 from strikepoint.physics.materials import Material, PropertyTable
@@ -60,7 +59,9 @@ class Slab:
             stiffness[-1, -1] += leak
             loss = cooling.conductance * (table.temperature - cooling.temperature)
             self._back_correction = leak * table.potential - loss
-        eigenvalues, self.modes = eigh(stiffness, np.diag(self.widths))
+        scales = self.widths[:, None] ** -0.5
+        eigenvalues, vectors = np.linalg.eigh(scales * stiffness * scales.T)
+        self.modes = scales * vectors
         # An insulated tile has a mode that never decays. One that takes ages instead needs no case of its own.
         self.eigenvalues = np.maximum(eigenvalues, 1e-12 / thickness**2)
         self._inflow = -stiffness
@@ -68,6 +69,7 @@ class Slab:
         self._project = self.modes.T * self.widths
         self._to_rates = -self.eigenvalues[:, None] * self.modes.T * self._project / table.step
         self._to_enthalpy = self.modes * self.eigenvalues / table.step
+        self._flux_to_enthalpy = self._to_enthalpy * self._to_modes[:, 0]
 
     def uniform(self, temperatures: Array) -> Array:
         """The state of a tile that has, at each place, one temperature throughout."""
@@ -80,42 +82,55 @@ class Slab:
         """In J/m^2, from an arbitrary zero."""
         return np.asarray(self.table.step * self.widths @ state[0])
 
-    def pending(self, state: Array, flux: Array) -> Array:
+    def pending(self, state: Array, flux: Values) -> Array:
         """[modes, places]: how much potential each mode has yet to gain, if `flux` goes on."""
-        inflow = self._inflow @ state[1]
+        inflow = self._inflow.dot(state[1])
         inflow[0] += flux
         if self._back_correction is not None:
             inflow[-1] += np.interp(state[0, -1], self.table.enthalpy, self._back_correction)
-        return np.asarray(self._to_modes @ inflow)
+        return np.asarray(self._to_modes.dot(inflow))
 
     def advance(self, state: Array, flux: Array, seconds: Values) -> tuple[Array, Array]:
         """The new state and surface temperature after a constant `flux`. No place depends on another."""
         state = self._advance(state, flux, seconds + _NO_TIME, _MOST_HALVINGS)
-        temperature = np.interp(state[0, 0], self.table.enthalpy, self.table.temperature)
-        return state, temperature + self.layer_resistance * flux if self.layer_resistance else temperature
+        return state, self.surface(state[0, 0], flux)
+
+    def surface(self, enthalpy: Array, flux: Values) -> Array:
+        """The temperature that a camera sees, from the `enthalpy` of the first volume."""
+        temperature = self.table.temperature_at(enthalpy)
+        return temperature + self.layer_resistance * flux if self.layer_resistance else temperature
+
+    def linearised(self, state: Array, seconds: Values) -> tuple[Array, Array]:
+        """A step with fixed properties: the first volume's enthalpy without flux, and each depth's gain per W/m^2."""
+        rates = self._to_rates.dot(state[2])
+        shares = np.expm1(rates * seconds) / rates
+        unheated = state[0, 0] + self._to_enthalpy[0].dot(shares * self.pending(state, 0.0))
+        return unheated, self._flux_to_enthalpy.dot(shares)
 
     def _advance(self, state: Array, flux: Array, seconds: Values, halvings: int) -> Array:
         after = np.empty(state.shape)
         enthalpy, potential, slope = after[0], after[1], after[2]
-        rates = self._to_rates @ state[2]
+        rates = self._to_rates.dot(state[2])
         exponents = rates * seconds
         decays = np.expm1(exponents)
         falls = decays * self.pending(state, flux)
-        np.add(state[0], self._to_enthalpy @ (falls / rates), out=enthalpy)
+        np.add(state[0], self._to_enthalpy.dot(falls / rates), out=enthalpy)
         self.table.look_up(enthalpy, potential, slope)
 
         # The properties moved on meanwhile. What the potential gained too much has relaxed in part, and is taken out.
         potential -= state[1]
-        excess = self._project @ potential
+        excess = self._project.dot(potential)
         excess += falls
         decays /= exponents
         decays -= 1
         excess *= decays
         excess /= rates
-        correction = self._to_enthalpy @ excess
+        correction = self._to_enthalpy.dot(excess)
         enthalpy -= correction
         self.table.look_up(enthalpy, potential, slope)
 
+        if correction[0].dot(correction[0]) <= _LARGEST_CORRECTION**2:
+            return after
         (rough,) = (np.abs(correction[0]) > _LARGEST_CORRECTION + _LARGEST_SHARE * np.abs(enthalpy[0])).nonzero()
         if rough.size and halvings:
             half = np.broadcast_to(seconds, flux.shape)[rough] / 2
@@ -156,6 +171,6 @@ def temperature_under(slab: Slab, flux: Array, steps: Array, start: float) -> Ar
     state, temperature = slab.uniform(np.full(flux.shape[1], start)), np.empty(flux.shape)
     for index, (row, seconds) in enumerate(zip(_bridged(flux, steps), steps.tolist(), strict=True)):
         state, temperature[index] = slab.advance(state, row, seconds)
-    missing = np.isnan(flux)
-    temperature[np.logical_and.accumulate(missing) | np.logical_and.accumulate(missing[::-1])[::-1]] = np.nan
+    if (missing := np.isnan(flux)).any():
+        temperature[np.logical_and.accumulate(missing) | np.logical_and.accumulate(missing[::-1])[::-1]] = np.nan
     return temperature

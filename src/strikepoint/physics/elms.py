@@ -1,16 +1,15 @@
 """ELMs as short bursts in the power on the target, and the steps between them."""
 
 from itertools import pairwise
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
-from scipy.signal import find_peaks, peak_prominences, peak_widths
 
 from strikepoint.physics.arrays import Array
-
-Steps = NDArray[np.intp]
+from strikepoint.physics.peaks import Steps, highest_within, local_peaks, rises_and_widths
 
 LONGEST_STEP = 2.5e-3
 """A slower clock cannot tell one ELM from the next."""
@@ -60,51 +59,49 @@ def find_elms(time: Array, power: Array) -> Elms:
     if len(time) < 3 or (step := float(np.median(np.diff(time)))) <= 0:
         return Elms(*np.empty((3, 0), np.intp))
     reach = min(max(round(_REACH / step), 2), len(time))
-    peaks = find_peaks(power, height=0, distance=max(_SHORTEST_PERIOD / step, 1), plateau_size=(1, reach))[0]
-    rises, halves = _rises(power, peaks, reach)
+    peaks = local_peaks(power, widest=reach)
+    peaks = highest_within(power, peaks[power[peaks] >= 0], _SHORTEST_PERIOD / step)
+    noise = _noise(power, peaks)
     # A foot is the lowest of many steps, so noise alone puts it this many deviations under the load.
     deviations = _NOISE_DEVIATIONS + np.sqrt(2 * np.log(reach))
-    noise = _noise(power)
-    least = np.maximum(deviations * noise[peaks], _SHARE_OF_LEVEL * np.abs(power[peaks] - rises))
-    least = least.clip(_SHARE_OF_USUAL * np.quantile(np.abs(power), 0.9))
-    bursts = (rises > least) & (halves * step <= _LONGEST_HALF_WIDTH)
-    peaks, rises, halves = peaks[bursts], rises[bursts], halves[bursts]
+    least = np.maximum(deviations * noise, _SHARE_OF_USUAL * np.quantile(np.abs(power), 0.9))
+    rises, halves = rises_and_widths(power, peaks, reach, least)
+    bursts = (rises > _SHARE_OF_LEVEL * np.abs(power[peaks] - rises)) & (halves * step <= _LONGEST_HALF_WIDTH)
+    return _spans(power, reach, *(values[bursts].tolist() for values in (peaks, rises, halves, noise)))
 
+
+def _spans(
+    power: Array, reach: int, peaks: list[int], rises: list[float], halves: list[float], noise: list[float]
+) -> Elms:
     # Neighbours part at the lowest step between them.
-    borders = [0, *(one + int(power[one:other].argmin()) for one, other in pairwise(peaks)), len(time) - 1]
-    spans, earliest = [], 0
-    for peak, rise, half, latest in zip(peaks, rises, halves, borders[1:], strict=False):
-        start = peak - 1
+    borders = [*(one + int(power[one:other].argmin()) for one, other in pairwise(peaks)), len(power) - 1]
+    spans, earliest, at = [], 0, power.item
+    for peak, rise, half, deviation, latest in zip(peaks, rises, halves, noise, borders, strict=False):
+        start, top = peak - 1, at(peak)
         while start > max(earliest, peak - reach) and (
-            power[start] > power[peak] - rise / 2 or power[start] - power[start - 1] > _TAIL * rise / half
+            at(start) > top - rise / 2 or at(start) - at(start - 1) > _TAIL * rise / half
         ):
             start -= 1
         level = _level(power, start, earliest)
-        if power[peak] - level <= _NOISE_DEVIATIONS * noise[peak]:
+        if top - level <= _NOISE_DEVIATIONS * deviation:
             continue  # Noise on the crest of a slow swell, which lent it its height.
         tail = power[peak + 1 : min(latest, peak + reach) + 1]
-        level = max(level, tail.min())
-        earliest = peak + 1 + int(np.argmax(tail <= level + _TAIL * (power[peak] - level)))
+        level = max(level, tail.item(tail.argmin()))
+        earliest = peak + 1 + int((tail <= level + _TAIL * (top - level)).argmax())
         spans.append((start, peak, earliest))
     return Elms(*np.array(spans, np.intp).reshape(-1, 3).T)
 
 
 def _level(power: Array, start: int, earliest: int) -> float:
-    return float(np.median(power[max(start - 2, earliest) : start + 1]))
+    return float(median(power[max(start - 2, earliest) : start + 1].tolist()))
 
 
-def _rises(power: Array, peaks: Steps, reach: int) -> tuple[Array, Array]:
-    """Each peak's height over the higher of its two feet, and its width in steps at half that height."""
-    prominences = peak_prominences(power, peaks, wlen=2 * reach + 1)
-    return prominences[0], peak_widths(power, peaks, prominence_data=prominences)[0]
-
-
-def _noise(power: Array) -> Array:
-    """The deviation at each step, from how the dips differ: frequent ELMs leave no other step alone."""
-    dips = find_peaks(-power)[0]
+def _noise(power: Array, steps: Steps) -> Array:
+    """The deviation at those steps, from how the dips differ: frequent ELMs leave no other step alone."""
+    dips = local_peaks(-power, widest=len(power))
     # In white noise, the median differences between steps and between dips are 0.95 and 0.7 deviations.
     if len(dips) < _FEWEST_DIPS:
-        return np.full(len(power), np.median(np.abs(np.diff(power))) / 0.95)
+        return np.full(len(steps), np.median(np.abs(np.diff(power))) / 0.95)
     changes = np.abs(np.diff(power[dips]))
     usual = median_filter(changes, min(_DIPS_A_WINDOW, len(changes)), mode="mirror")
-    return np.asarray(np.interp(np.arange(len(power)), dips[1:], usual / 0.7))
+    return np.asarray(np.interp(steps, dips[1:], usual / 0.7))

@@ -40,8 +40,10 @@ def target_power(flux: Array, positions: Array, radii: Array) -> Array:
 
 def is_loaded(flux: Array) -> bool:
     """Whether a pixel, or its mean over time or along the target, stands clear of noise about zero."""
-    flux = np.ma.masked_invalid(flux)
-    for values in (np.ma.compressed(view) for view in (flux, flux.mean(axis=0), flux.mean(axis=1))):
+    measured = np.isfinite(flux)
+    for axis in (0, 1, ()):
+        counts = measured.sum(axis)
+        values = np.sum(flux, axis, where=measured)[counts > 0] / counts[counts > 0]
         # The lower half tells the noise, since a load only adds.
         low, middle = np.quantile(values, [0.16, 0.5])
         if values.max() > _DEVIATIONS_OF_A_LOAD * max(min(middle, 0) - low, 0):

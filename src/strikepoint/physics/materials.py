@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.integrate import cumulative_trapezoid
 
 from strikepoint.physics.arrays import Array, Values
+from strikepoint.physics.integrals import running_integral
 
 ZERO_CELSIUS = 273.15
 _CELLS = 4096
@@ -59,7 +59,7 @@ class PropertyTable:
     def __init__(self, material: Material) -> None:
         fine = np.linspace(-ZERO_CELSIUS, 4000, 2 * _CELLS)
         conductivity, capacity = material.conductivity(fine), material.density * material.heat_capacity(fine)
-        joules = cumulative_trapezoid(capacity, fine, initial=0)
+        joules = running_integral(capacity, fine)
         self.step = float(joules[-1]) / _CELLS
         """In J/m^3."""
         self.enthalpy: Array = np.concatenate([[-_FAR], np.arange(_CELLS + 1), [_FAR]])
@@ -70,7 +70,7 @@ class PropertyTable:
             return np.concatenate([[below], inner, [above]])
 
         self.temperature = tabulated(fine)
-        self.potential = tabulated(cumulative_trapezoid(conductivity, fine, initial=0))
+        self.potential = tabulated(running_integral(conductivity, fine))
         """Kirchhoff's integral of conductivity, in W/m. Its gradient is the heat flux."""
         self._slopes = np.diff(self.potential[1:-1])
         self._intercepts = self.potential[1:-2] - self._slopes * self.enthalpy[1:-2]
@@ -78,6 +78,9 @@ class PropertyTable:
 
     def enthalpy_at(self, temperature: Values) -> Array:
         return np.asarray(np.interp(temperature, self.temperature, self.enthalpy))
+
+    def temperature_at(self, enthalpy: Array) -> Array:
+        return np.asarray(np.interp(enthalpy, self.enthalpy, self.temperature))
 
     def look_up(self, enthalpy: Array, potential: Array, slope: Array) -> None:
         """Fill in the potential and its slope against enthalpy, which is the diffusivity times `step`."""
