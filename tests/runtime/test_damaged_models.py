@@ -7,7 +7,7 @@ import pytest
 import strikepoint
 from strikepoint import InputError
 
-FILES = ["model.json", "weights.safetensors", "step.onnx"]
+FILES = ["model.json", "weights.safetensors", "step.onnx", "chunk.onnx"]
 
 
 @pytest.fixture

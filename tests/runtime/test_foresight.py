@@ -124,7 +124,7 @@ def test_the_export_runs_on_its_own(foresight, faulty, tmp_path, task, port, nam
     for readings in model.card.task.inputs_of(faulty):
         output, state = session.run([port, "next_state"], {"inputs": readings[None], "state": state})
         given.append(output[0])
-    np.testing.assert_array_equal(np.squeeze(given), model.predict(faulty)[name])
+    np.testing.assert_allclose(np.squeeze(given), model.predict(faulty)[name], rtol=0, atol=2e-5)
 
 
 def test_a_profile_is_forecast_channel_by_channel(pulses, tmp_path):

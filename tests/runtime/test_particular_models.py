@@ -2,16 +2,20 @@ import json
 import shutil
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import onnxruntime
 import pytest
 import torch
+import xarray as xr
 from toy import toy_dataset, toy_shot, with_values
 
 import strikepoint
 from strikepoint import Health, InputError, Status
 from strikepoint.runtime.predictor import run_shot
+from strikepoint.shots.files import write_shot
+from strikepoint.shots.signals import Signal
 
 
 def error(prediction, shot):
@@ -109,7 +113,9 @@ def test_a_scalar_target_is_a_number_a_step(trained):
     prediction = model.predict(shot)["total"]
     assert prediction.dims == ("time",)
     assert float(((prediction - shot["total"]) ** 2).mean()) < 2 * 0.05**2
-    assert model.stream().step(model.card.task.inputs_of(shot)[0]).value == prediction.values[0]
+    assert model.stream().step(model.card.task.inputs_of(shot)[0]).value == pytest.approx(
+        prediction.values[0], abs=1e-5
+    )
 
 
 def test_the_band_holds_when_a_briefly_trained_sentinel_loses_a_vital_input(trained):
@@ -135,3 +141,59 @@ def test_the_graph_is_right_in_any_unit(tmp_path, factor):
 def test_a_masked_value_is_missing(trained):
     step = trained("sentinel").stream().step(np.ma.array([0.5, 1e20, 0, 5, 5, 5], mask=[1, 0, 0, 0, 0, 0]))
     assert step.faults == {"ip": Health.MISSING}
+
+
+@pytest.mark.parametrize("name", ["sentinel", "gru"])
+def test_chunks_give_what_steps_give_however_a_long_shot_is_cut(trained, name):
+    model = trained(name)
+    readings = model.card.task.inputs_of(toy_shot(50, steps=1300))
+    # Faults that span the ends of chunks.
+    readings[200:800, 0], readings[250:530, 3], readings[1000:1100, 1] = np.nan, readings[250, 3], 0
+    whole, stream = run_shot(model.predictor, readings), model.stream()
+    steps = [stream.step(values) for values in readings]
+    np.testing.assert_allclose(np.stack([step[:3] for step in steps], axis=1), whole[:3], atol=2e-5)
+    np.testing.assert_array_equal([step.status for step in steps], whole.status)
+    np.testing.assert_array_equal([step.health for step in steps], whole.health)
+    state, values = model.predictor.initial_state(), []
+    for part in np.split(readings, [1, 256, 300, 900]):
+        output, state = model.predictor.run(part, state)
+        values.append(output.value)
+    np.testing.assert_array_equal(np.concatenate(values), whole.value)
+
+
+def test_a_table_or_pairs_are_predicted_like_their_shot(trained):
+    model, shot = trained("sentinel"), toy_shot(50)[["ip", "density", "beam"]]
+    expected = model.predict(shot)["flux"]
+    for given in (shot.to_dataframe(), {name: (shot["time"].values, shot[name].values) for name in shot}):
+        np.testing.assert_allclose(model.predict(given)["flux"], expected, atol=1e-4)
+
+
+def test_a_name_in_another_letter_case_is_used(trained, tmp_path, caplog):
+    model, shot, names = trained("sentinel"), toy_shot(50), {"ip": "IP", "flux": "Flux"}
+    xr.testing.assert_identical(model.predict(shot.rename(names)), model.predict(shot))
+    assert caplog.text.count("IP is taken to be ip") == 1
+    np.testing.assert_array_equal(model.card.task.inputs_of(shot.rename(names)), model.card.task.inputs_of(shot))
+    usual, shouted = toy_dataset(tmp_path / "a", [50]), toy_dataset(tmp_path / "b", [50], lambda of: of.rename(names))
+    assert strikepoint.evaluate(model, shouted)["scores"] == strikepoint.evaluate(model, usual)["scores"]
+    first, second = (strikepoint.stress(model, data, scenarios=["stuck"], windows=3) for data in (usual, shouted))
+    assert first["further"] == second["further"]
+
+
+def test_the_target_never_stands_in_for_an_input_spelled_like_it(trained):
+    task = trained("sentinel").card.task
+    task = task.model_copy(update={"target": Signal(name="IP")})
+    assert np.isnan(task.inputs_of(toy_shot(50).rename(ip="IP"))[:, task.channels.index("ip")]).all()
+
+
+def test_a_very_large_prediction_waits_on_disk(trained, monkeypatch, tmp_path):
+    model, shot = trained("sentinel"), toy_shot(50, steps=9000)
+    expected = model.predict(shot)
+    monkeypatch.setattr("strikepoint.runtime.prediction.is_long", lambda values: True)
+    tracemalloc.start()
+    prediction = model.predict(shot)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < expected["flux"].nbytes
+    write_shot(prediction, tmp_path / "50.nc")
+    xr.testing.assert_equal(xr.load_dataset(tmp_path / "50.nc"), expected)
+    xr.testing.assert_identical(prediction, expected)

@@ -9,7 +9,7 @@ import strikepoint
 from strikepoint import InputError
 from strikepoint.runtime import branches
 from strikepoint.runtime.predictor import run_shot
-from strikepoint.studies.cells import CATEGORIES, _members, study_cells
+from strikepoint.studies.cells import CATEGORIES, FURTHER_FAULTS, _members, study_cells
 from strikepoint.tasks.protocol import window_ends
 
 WINDOW, WINDOWS = 40, 4
@@ -217,3 +217,15 @@ def test_the_current_drop_alarm_is_set_on_validation_shots_and_sees_a_quench(for
     assert 0.05 < result["threshold"] < 0.6
     # Persistence sees the quench only once it has come.
     assert result["by_threshold"]["0.6"]["missed"] == 3
+
+
+def test_a_new_fault_takes_one_file_and_one_line(trained, toy, tmp_path, monkeypatch):
+    (tmp_path / "offset.py").write_text(
+        "def offset(scene, failing, generator):\n    return scene.windows + failing[:, None] * scene.deviations\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(FURTHER_FAULTS, "offset", "offset:offset")
+    result = strikepoint.stress(trained("sentinel"), toy, scenarios=["offset"])
+    cell = result["further"][0]
+    assert (cell["scenario"], cell["case"]) == ("offset", "1 signal")
+    assert cell["imputers"]["none"]["mse"] > result["clean"]["mse"]

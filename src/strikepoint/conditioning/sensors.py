@@ -149,7 +149,10 @@ class Sensors(nn.Module):
         )
         if not self.rejecting:
             return Sensed(self._unchecked(readings), health), state
-        return Sensed((past.latest.clamp(self.floor, self.ceiling) - self.mean) / self.deviation + blank, health), state
+        return Sensed(self._clipped(past.latest) + blank, health), state
+
+    def _clipped(self, readings: Tensor) -> Tensor:
+        return (readings.clamp(self.floor, self.ceiling) - self.mean) / self.deviation
 
     def _unchecked(self, readings: Tensor) -> Tensor:
         scaled = (readings - self.mean) / self.deviation
@@ -164,6 +167,12 @@ class Sensors(nn.Module):
             (inputs, _), state = self.forward(piece, state)
             pieces.append(inputs.transpose(0, 1))
         return torch.cat(pieces).transpose(0, 1), state
+
+    def screened(self, readings: Tensor, health: Tensor) -> Tensor:
+        """The inputs for readings whose health is known already."""
+        if not self.rejecting:
+            return self._unchecked(readings)
+        return self._clipped(readings).masked_fill_(health >= Health.MISSING, torch.nan)
 
     def whole_shot(self, readings: Tensor) -> Tensor:
         """The inputs for one shot's readings [time, channels]."""

@@ -11,6 +11,8 @@ from strikepoint.conditioning.constants import constant
 from strikepoint.conditioning.history import NEVER_SEEN, TRICKLE, Past
 from strikepoint.conditioning.scans import Gaps, State, as_row, delayed, leaky_sums, newest
 
+_VALUES_AT_ONCE = 40_000
+
 
 class Trends(nn.Module):
     """Its rows are the latest value, its distance from each running mean, and running means of its steps' size."""
@@ -41,3 +43,18 @@ class Trends(nn.Module):
         standing = gaps.bridge_rows(sums, standing)
         rows = torch.cat([as_row(latest), standing], dim=-2)
         return Past(rows, as_row(age)), (newest(latest), newest(sums), newest(standing), newest(age))
+
+    def at(self, inputs: Tensor, steps: Tensor) -> Past:
+        """From one shot's inputs [time, channels], each channel's past at its own `steps` [count, channels].
+
+        A step ahead of the shot has seen nothing.
+        """
+        values, age = inputs.new_zeros(*steps.shape, self.rows), inputs.new_full(steps.shape, NEVER_SEEN)
+        state, length = self.initial_state(1), max(256, _VALUES_AT_ONCE // self.channels)
+        for start in range(0, int(steps.max()) + 1, length):
+            past, state = self.forward(inputs[None, start : start + length], state)
+            example, channel = torch.nonzero((steps >= start) & (steps < start + length), as_tuple=True)
+            step = steps[example, channel] - start
+            values[example, channel] = past.values[0, step, :, channel]
+            age[example, channel] = past.age[0, step, 0, channel]
+        return Past(values.mT, age[:, None])

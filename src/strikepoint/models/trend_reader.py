@@ -45,13 +45,11 @@ class TrendReader(PastReader):
         return self.trends
 
     def newest_at(self, inputs: Tensor, steps: Tensor) -> Tensor:
-        state, levels, order = self.initial_state(1), [], []
-        for start in range(0, int(steps.max()) + 1, STEPS_AT_ONCE):
-            past, state = self.trends(inputs[None, start : start + STEPS_AT_ONCE], state)
-            if len(here := torch.nonzero((steps >= start) & (steps < start + STEPS_AT_ONCE))[:, 0]):
-                levels.append(self.estimate(Past(*(field[:, steps[here] - start] for field in past))).level[0])
-                order.append(here)
-        return torch.cat(levels)[torch.cat(order).argsort()]
+        # Only where few steps are wanted does it pay to pick them out ahead of the network.
+        if len(steps) > STEPS_AT_ONCE:
+            return super().newest_at(inputs, steps)
+        values, age = self.trends.at(inputs, steps.to(inputs.device)[:, None].expand(-1, self.trends.channels))
+        return self.estimate(Past(values[None], age[None])).level[0]
 
     def size(self, level: Tensor) -> Tensor:
         """Each input's distance from physical zero."""

@@ -16,7 +16,7 @@ from strikepoint.tasks.choosing import AnyTask
 FORMAT_VERSION = 1
 CARD = "model.json"
 WEIGHTS = "weights.safetensors"
-GRAPH = "step.onnx"
+STEP_GRAPH, CHUNK_GRAPH = "step.onnx", "chunk.onnx"
 _WAY_OUT = "Restore the model folder from a copy or train again."
 
 
@@ -62,7 +62,10 @@ class Card(Settings):
 
     @property
     def files(self) -> list[str]:
-        return [WEIGHTS, GRAPH] if self.design.name in EXPORTABLE else [WEIGHTS]
+        """Without a graph of a chunk, that of a step serves for both."""
+        if self.design.name not in EXPORTABLE:
+            return [WEIGHTS]
+        return [WEIGHTS, STEP_GRAPH, CHUNK_GRAPH] if CHUNK_GRAPH in self.checksums else [WEIGHTS, STEP_GRAPH]
 
     @classmethod
     def read(cls, folder: Path) -> "Card":
@@ -75,7 +78,8 @@ class Card(Settings):
 
     def write(self, folder: Path) -> None:
         """Last, as it vouches for the other files."""
-        card = self.model_copy(update={"checksums": {name: _checksum(folder / name) for name in self.files}})
+        names = (name for name in (WEIGHTS, STEP_GRAPH, CHUNK_GRAPH) if (folder / name).exists())
+        card = self.model_copy(update={"checksums": {name: _checksum(folder / name) for name in names}})
         (folder / CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
 
     def require_intact(self, folder: Path) -> None:

@@ -10,9 +10,9 @@ import xarray as xr
 from strikepoint.atomic import new_folder
 from strikepoint.errors import InputError, concerning, notices
 from strikepoint.models.registry import EXPORTABLE, FLOORS, NAMES
-from strikepoint.runtime.card import GRAPH, Card
-from strikepoint.runtime.prediction import as_dataset, report_inputs
-from strikepoint.runtime.predictor import Predictor, run_shot
+from strikepoint.runtime.card import CHUNK_GRAPH, STEP_GRAPH, Card
+from strikepoint.runtime.prediction import as_dataset, gathered, report_inputs
+from strikepoint.runtime.predictor import Predictor, pieces_of_shot
 from strikepoint.runtime.stream import Stream
 from strikepoint.shots.alignment import OWN_TIMES, align
 from strikepoint.shots.files import with_typed_names, write_shot
@@ -25,11 +25,12 @@ if TYPE_CHECKING:
     from strikepoint.divertor.device import Device
     from strikepoint.models.causal import CausalNetwork
     from strikepoint.runtime.pipeline import Pipeline
+    from strikepoint.sources.in_memory import InMemory
 
 
 def on_clock_of(task: Task, shot: xr.Dataset) -> xr.Dataset:
     """The shot as it is if it has an even clock at the task's rate, and aligned to one otherwise."""
-    aligned = align(with_typed_names(shot), task.rate, keep_even_clock=True)
+    aligned = align(task.respelled(with_typed_names(shot)), task.rate, keep_even_clock=True)
     if aligned.sizes["time"] != shot.sizes.get("time", aligned.sizes["time"]):
         notices.warning("Aligned to the model's %g Hz. Slower signals than in training may pass for stuck.", task.rate)
     return aligned
@@ -74,7 +75,8 @@ class Model:
             return self.pipeline
         from strikepoint.runtime.graph import GraphPredictor
 
-        return GraphPredictor(self.path / GRAPH)
+        chunk = CHUNK_GRAPH if CHUNK_GRAPH in self.card.files else STEP_GRAPH
+        return GraphPredictor(self.path / STEP_GRAPH, self.path / chunk)
 
     def stream(self, device: "str | Path | Device | None" = None, *, lead_time: float = 0.1) -> Stream:
         """A new stream with its own state. Replaying a shot through it gives what `predict` gives.
@@ -87,17 +89,20 @@ class Model:
 
         return Stream(self.card.task, self.predictor, Thermometer(self.card.task, device, lead_time))
 
-    def predict(self, shot: xr.Dataset) -> xr.Dataset:
+    def predict(self, shot: "InMemory") -> xr.Dataset:
         """The target with its band and status at each time of `shot`, from the inputs up to that time.
 
-        A shot that is not on an even clock at the model's rate is aligned to one first.
+        A DataFrame, a dict of (times, values) or a Dataset that is not on an even clock at the model's rate is aligned
+        to one first. A very large prediction waits in a temporary file, and is read as it is used.
         """
-        if not isinstance(shot, xr.Dataset):
-            raise InputError(f"predict takes an xarray.Dataset, not a {type(shot).__name__}.")
         task = self.card.task
+        if not isinstance(shot, xr.Dataset):
+            from strikepoint.sources import as_shot
+
+            shot = as_shot(shot, rate=task.rate)
         shot = on_clock_of(task, shot)
         readings = task.inputs_of(shot)
-        output = run_shot(self.predictor, readings)
+        output = gathered(task, pieces_of_shot(self.predictor, readings), len(readings))
         report_inputs(self.card, shot, readings, output.health)
         return as_dataset(self.card, shot, output)
 

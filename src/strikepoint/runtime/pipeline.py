@@ -105,6 +105,10 @@ class Pipeline(nn.Module):
         inputs, _ = self.sensors.inputs(readings, sensor_state)
         return self.outlet.value(self.network.newest(inputs, network_state).level)[:, 0]
 
+    def screened(self, readings: Array, output: Output) -> Tensor:
+        """The network's inputs [time, channels] for the readings that gave this output."""
+        return self.sensors.screened(*(torch.from_numpy(part).to(self.device) for part in (readings, output.health)))
+
     def stepper(self) -> "PipelineStepper":
         return PipelineStepper(self)
 
@@ -112,8 +116,7 @@ class Pipeline(nn.Module):
     def run(self, chunk: Array, state: State) -> tuple[Output, State]:
         readings = torch.from_numpy(np.array(chunk[None], np.float32)).to(self.device)
         outputs, state = self.forward(readings, state)
-        value, lower, upper, status, health, *alarm = (output[0].cpu().numpy() for output in outputs)
-        return Output(value, lower, upper, status[:, 0], health, alarm[0][:, 0] if alarm else None), state
+        return Output.of_columns(*(output[0].cpu().numpy() for output in outputs)), state
 
 
 class PipelineStepper:

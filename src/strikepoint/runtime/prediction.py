@@ -1,5 +1,7 @@
 """A predictor's output as the user meets it: a labelled Dataset, and notices about the inputs."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,10 @@ from numpy.typing import NDArray
 from strikepoint.conditioning.status import Health, Status
 from strikepoint.errors import listing, notices
 from strikepoint.runtime.card import Card
-from strikepoint.runtime.predictor import Output
+from strikepoint.runtime.predictor import Output, joined
+from strikepoint.shots.lazy import is_long
 from strikepoint.shots.signals import time_axis
+from strikepoint.shots.spill import Spill
 from strikepoint.tasks.forecast import Forecast
 from strikepoint.tasks.task import Array, Task
 
@@ -42,15 +46,26 @@ def _axes(task: Task) -> tuple[list[str], dict[str, xr.Variable]]:
     }
 
 
+def gathered(task: Task, pieces: Iterator[Output], steps: int) -> Output:
+    """A whole shot's output, with its values in the task's shape. Too many for memory go to a temporary file."""
+    shape = task.output_shape
+    shaped = (Output._make([*(field.reshape(-1, *shape) for field in piece[:3]), *piece[3:]]) for piece in pieces)
+    if not is_long(steps * math.prod(shape)):
+        return joined(shaped, steps)
+    spill = Spill()
+    kept = [[spill.keep(field) for field in piece.given] for piece in shaped]
+    value, lower, upper, *flags = map(spill.joined, zip(*kept, strict=True))
+    return Output(value, lower, upper, *map(np.asarray, flags))
+
+
 def as_dataset(card: Card, shot: xr.Dataset, output: Output) -> xr.Dataset:
+    """From the `gathered` output."""
     task, target = card.task, card.task.target
     dimensions, axes = _axes(task)
     unit = {"units": target.unit} if target.unit else {}
     meanings = _RISK_MEANINGS if output.alarm is not None else _MEANINGS
     variables = {
-        target.name + suffix: xr.Variable(
-            ["time", *dimensions], values.reshape(-1, *task.output_shape), {"description": meaning, **unit}
-        )
+        target.name + suffix: xr.Variable(["time", *dimensions], values, {"description": meaning, **unit})
         for suffix, values, meaning in zip(("", "_lower", "_upper"), output.given, meanings, strict=False)
     }
     if card.alarms and output.alarm is not None:

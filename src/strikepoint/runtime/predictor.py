@@ -1,6 +1,6 @@
 """What every trained model becomes: `run(chunk, state)` gives `(output, state)`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -21,6 +21,12 @@ class Output(NamedTuple):
     """[time, input channels], `Health` codes."""
     alarm: NDArray[np.uint8] | None = None
     """[time], from a disruption model."""
+
+    @classmethod
+    def of_columns(cls, *fields: NDArray[Any]) -> "Output":
+        """From fields that all have a channel axis, as a pipeline and its graphs give them."""
+        value, lower, upper, status, health, *alarm = fields
+        return cls(value, lower, upper, status[:, 0], health, alarm[0][:, 0] if alarm else None)
 
     @property
     def given(self) -> list[NDArray[Any]]:
@@ -52,10 +58,16 @@ def pieces_of_shot(predictor: Predictor, readings: Array) -> Iterator[Output]:
         yield output
 
 
-def run_shot(predictor: Predictor, readings: Array) -> Output:
+def joined(pieces: Iterable[Output], steps: int) -> Output:
     whole: list[NDArray[Any]] = []
-    for start, output in zip(range(0, len(readings), STEPS_AT_ONCE), pieces_of_shot(predictor, readings), strict=True):
-        whole = whole or [np.empty((len(readings), *field.shape[1:]), field.dtype) for field in output.given]
-        for steps, field in zip(whole, output.given, strict=True):
-            steps[start : start + STEPS_AT_ONCE] = field
+    start = 0
+    for piece in pieces:
+        whole = whole or [np.empty((steps, *field.shape[1:]), field.dtype) for field in piece.given]
+        for target, field in zip(whole, piece.given, strict=True):
+            target[start : start + len(field)] = field
+        start += len(piece.status)
     return Output(*whole)
+
+
+def run_shot(predictor: Predictor, readings: Array) -> Output:
+    return joined(pieces_of_shot(predictor, readings), len(readings))

@@ -26,7 +26,7 @@ def evaluate_alarm(
     courses: dict[str, dict[int, Course]] = defaultdict(dict)
     for number in track(shots, "Scoring shots"):
         shot, (readings, _) = read_labelled(model, dataset, number)
-        output = run_shot(model.pipeline, readings)
+        output = run_shot(model.predictor, readings)
         report_inputs(card, shot, readings, output.health)
         scores = {name: output.value}
         if task.current and PEAK_CURRENT in rules:

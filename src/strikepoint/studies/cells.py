@@ -1,19 +1,18 @@
 """The faults that `stress` applies: the robustness study's 30 cells, and those that it lacks."""
 
+import pkgutil
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from strikepoint import faults
 from strikepoint.shots.current import plasma_current
 from strikepoint.shots.signals import Signal
+from strikepoint.studies.scene import Mask, Scene
 from strikepoint.tasks.task import Array
-
-Mask = NDArray[np.bool_]
 
 CATEGORIES = {
     "flux loops": "fluxloop",
@@ -28,32 +27,17 @@ CATEGORIES = {
 """With what marks a group of each, in lower case and without separators; or one of FAIR-MAST's signals."""
 CORRELATED = (("kinetics",), ("pickup coils", "saddle coils"), ("soft X-ray", "D-alpha"), ("Mirnov",))
 SILENT_COUNTS = (1, 6)
-# In training deviations, as a share of the samples, and as a factor.
-DRIFT, SPIKE, CLIP, SPIKE_SHARE, GAIN = 1.0, 3.0, 0.5, 0.05, 1.2
-
-
-class Scene(NamedTuple):
-    """Some windows of one shot, and what a fault needs to know about them."""
-
-    windows: Array
-    """[windows, time, channels], in physical units."""
-    earlier: Array
-    """The steps just ahead of each, as many as a delay lasts."""
-    owners: list[int]
-    """Each channel's signal."""
-    means: Array
-    deviations: Array
-    patterns: Mask
-    """The dataset's own gaps, as windows."""
-    alike: bool
-    """The same signals fail in all windows, as they would throughout a shot."""
-
-    def some_signals(self, count: int, generator: np.random.Generator) -> Mask:
-        signals = self.windows[: 1 if self.alike else None, :1, : max(self.owners) + 1]
-        return faults.random_channels(signals, count, generator)[:, self.owners].repeat(
-            len(self.windows) // len(signals), 0
-        )
-
+FURTHER_FAULTS = {
+    "stuck": "strikepoint.studies.silent:stuck",
+    "silent zero": "strikepoint.studies.silent:zero",
+    "drift": "strikepoint.studies.silent:drift",
+    "gain": "strikepoint.studies.silent:gain",
+    "clipping": "strikepoint.studies.silent:clipping",
+    "spikes": "strikepoint.studies.silent:spikes",
+    "delay": "strikepoint.studies.silent:delay",
+    "sign flip": "strikepoint.studies.silent:sign_flip",
+}
+"""Each scenario's function, which strikes so many random signals as `SILENT_COUNTS` says."""
 
 Damage = Callable[[Scene, np.random.Generator], Array]
 
@@ -134,34 +118,10 @@ def study_cells(signals: Sequence[Signal]) -> Iterator[Cell]:
         yield cell("proximate", f"{share:.0%}", partial(_gap, share, "end"), share)
 
 
-def _drift(scene: Scene, failing: Mask, generator: np.random.Generator) -> Array:
-    signs = generator.choice([-1, 1], failing.shape)
-    return faults.drift(scene.windows, failing, DRIFT * signs * scene.deviations)
-
-
-def _clip(scene: Scene, failing: Mask, _: np.random.Generator) -> Array:
-    return faults.clip(
-        scene.windows, failing, scene.means - CLIP * scene.deviations, scene.means + CLIP * scene.deviations
-    )
-
-
-_SILENT: dict[str, Callable[[Scene, Mask, np.random.Generator], Array]] = {
-    "stuck": lambda scene, failing, _: faults.stuck(scene.windows, failing),
-    "silent zero": lambda scene, failing, _: faults.silent_zero(scene.windows, failing),
-    "drift": _drift,
-    "gain": lambda scene, failing, _: faults.gain(scene.windows, failing, GAIN),
-    "clipping": _clip,
-    "spikes": lambda scene, failing, rng: faults.spikes(
-        scene.windows, failing, SPIKE * scene.deviations, SPIKE_SHARE, rng
-    ),
-    "delay": lambda scene, failing, _: faults.delay(scene.windows, failing, scene.earlier.shape[1], scene.earlier),
-    "sign flip": lambda scene, failing, _: faults.sign_flip(scene.windows, failing),
-}
-
-
 def further_cells(signals: Sequence[Signal], has_gaps: bool) -> Iterator[Cell]:
     cell = partial(Cell, "further")
-    for scenario, fault in _SILENT.items():
+    for scenario, function in FURTHER_FAULTS.items():
+        fault = pkgutil.resolve_name(function)
         for count in SILENT_COUNTS:
             yield cell(scenario, _signal_count(count), _on_random(count, len(signals), fault), count, removes=False)
     replay: Damage = lambda scene, generator: faults.replay(scene.windows, scene.patterns, generator)  # noqa: E731

@@ -10,8 +10,6 @@ from strikepoint.runtime.model import Model, open_model
 from strikepoint.shots.dataset import Dataset, open_dataset
 from strikepoint.studies.alarm_evaluation import evaluate_alarm
 from strikepoint.studies.divertor_scores import DivertorScores
-from strikepoint.studies.forecast_evaluation import evaluate_forecast
-from strikepoint.studies.profile_evaluation import evaluate_reconstruction
 from strikepoint.studies.unseen import unseen_shots
 
 
@@ -47,6 +45,10 @@ def evaluate(
     shots, like = unseen_shots(model, dataset), model if like is None else open_model(like)
     if task.kind == "disruption":
         return evaluate_alarm(model, task, dataset, shots, high_current)
+    # These two run floors in PyTorch, which an alarm can do without.
+    from strikepoint.studies.forecast_evaluation import evaluate_forecast
+    from strikepoint.studies.profile_evaluation import evaluate_reconstruction
+
     if task.kind == "forecast":
         return evaluate_forecast(model, task, dataset, shots, like)
     return evaluate_reconstruction(model, dataset, shots, like, divertor)

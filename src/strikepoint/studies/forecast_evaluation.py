@@ -1,6 +1,5 @@
 """A forecast beside its floors: along the trajectory, and by the robustness study's protocol."""
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +12,7 @@ from strikepoint.metrics.alarms import Course, alarm_scores
 from strikepoint.metrics.current_drop import CURRENT_DROP, STUDY_DROPS
 from strikepoint.metrics.nrmse import Floats, Nrmse, squared_errors
 from strikepoint.metrics.resampling import interval, plain, shot_counts
+from strikepoint.models.windowed import Windowed
 from strikepoint.progress import track
 from strikepoint.runtime.model import Model
 from strikepoint.runtime.prediction import report_inputs
@@ -23,11 +23,8 @@ from strikepoint.studies.questions import Questions
 from strikepoint.studies.scoring import Protocol
 from strikepoint.studies.unseen import alarm_terms, heading, read_labelled, require_scored
 from strikepoint.tasks.forecast import Forecast, ahead
-from strikepoint.tasks.protocol import STUDY_SECONDS, STUDY_WINDOWS
+from strikepoint.tasks.protocol import STUDY_WINDOWS, study_length
 from strikepoint.tasks.task import Array
-
-_SLOW_TARGET = 0.4
-"""The share of steps without a sample."""
 
 
 @dataclass
@@ -76,28 +73,36 @@ class _Scoring:
     @torch.inference_mode()
     def add(self, readings: Array, measured: Array, quench: NDArray[np.bool_], asked: Questions) -> tuple[Array, Any]:
         """Score a shot, and give the model's answers to the study's questions and the sensors' health."""
-        task, pipeline = self.task, self.model.pipeline
-        inputs = pipeline.sensors.whole_shot(torch.from_numpy(readings).to(pipeline.device))
-        ends = torch.from_numpy(asked.ends)
-        levels = {name: floor.over_shot(inputs)[0] for name, floor in self.model.floors.items()}
-        answers = asked.answers(self._values(pipeline.network.newest_at(inputs, ends)))
-        self.nrmse.add_shot(asked.truth, asked.quench)
-        for name in (self.name, *levels):
-            given = answers if name == self.name else asked.answers(self._values(levels[name][ends]))
-            self.tallies[name].of_means.append(squared_errors(given, asked.truth, asked.quench))
+        task, pipeline, floors = self.task, self.model.pipeline, self.model.floors
+        states = {name: floor.initial_state(1) for name, floor in floors.items()}
+        at_ends: dict[str, list[Array]] = {name: [] for name in (self.name, *floors)}
+        for name in at_ends:
             self.tallies[name].by_lead.append(np.zeros((2, 2, 1 if task.average else len(task.leads))))
-        means, healths, start = task.mean_ahead(measured)[:, None] if task.average else None, [], 0
-        for output in pieces_of_shot(pipeline, readings):
+        means, healths, inputs, start = task.mean_ahead(measured)[:, None] if task.average else None, [], [], 0
+        for output in pieces_of_shot(self.model.predictor, readings):
             steps = np.arange(start, start + len(output.value))
+            inputs.append(pipeline.screened(readings[steps], output))
             truth = ahead(measured, steps, task.leads) if means is None else means[steps]
             self._add_band(output, np.where(quench[steps, None, None], np.nan, truth))
-            fresh = steps % self.stride == 0
-            values = {name: self._values(level[steps[fresh]]) for name, level in levels.items()}
-            for name, value in {self.name: output.value[fresh], **values}.items():
-                self.tallies[name].add_steps(value, truth[fresh], quench[steps[fresh]])
+            values = {self.name: output.value}
+            for name, floor in floors.items():
+                estimate, states[name] = floor.run(inputs[-1][None], states[name])
+                values[name] = self._values(estimate.level[0])
+            fresh, ends = slice(-start % self.stride, None, self.stride), np.isin(steps, asked.ends)
+            for name, value in values.items():
+                self.tallies[name].add_steps(value[fresh], truth[fresh], quench[steps[fresh]])
+                at_ends[name].append(value[ends])
             healths.append(output.health)
             start += len(steps)
-        return answers, np.concatenate(healths)
+        if isinstance(pipeline.network, Windowed):
+            # Its live output there may be a held one.
+            levels = pipeline.network.newest_at(torch.cat(inputs), torch.from_numpy(asked.ends))
+            at_ends[self.name] = [self._values(levels)]
+        answers = {name: asked.answers(np.concatenate(parts)) for name, parts in at_ends.items()}
+        self.nrmse.add_shot(asked.truth, asked.quench)
+        for name, given in answers.items():
+            self.tallies[name].of_means.append(squared_errors(given, asked.truth, asked.quench))
+        return answers[self.name], np.concatenate(healths)
 
     def _add_band(self, output: Output, truth: Array) -> None:
         self.band.add(output, truth.reshape(len(truth), -1))
@@ -110,15 +115,14 @@ class _Scoring:
 
 def evaluate_forecast(model: Model, task: Forecast, dataset: Dataset, shots: list[int], like: Model) -> dict[str, Any]:
     card = model.card
-    # A window model is scored on the steps at which it makes a pass, unless a slow target may have no sample there.
-    stride = math.lcm(*(Protocol.of(one.pipeline.network).refresh for one in (model, like)))
-    if np.isnan(read_labelled(model, dataset, shots[0])[1].labels).all(axis=1).mean() > _SLOW_TARGET:
-        stride = 1
+    ours, theirs = (Protocol.of(one.pipeline.network) for one in (model, like))
+    first = read_labelled(model, dataset, shots[0])
+    stride = ours.forecast_stride(theirs, first[1].labels)
     scoring, scored = _Scoring(model, task, stride), []
     drops: list[Course] = []
     for number in track(shots, "Scoring shots"):
-        shot, (readings, measured) = read_labelled(model, dataset, number)
-        asked = Questions.of(task, shot, measured, max(1, round(STUDY_SECONDS * task.rate)), STUDY_WINDOWS)
+        shot, (readings, measured) = first if number == shots[0] else read_labelled(model, dataset, number)
+        asked = Questions.of(task, shot, measured, study_length(task.rate), STUDY_WINDOWS)
         if not len(asked.ends):
             continue
         answers, health = scoring.add(readings, measured, task.reaches_quench(shot), asked)

@@ -10,7 +10,8 @@ from strikepoint.errors import InputError
 from strikepoint.runtime.model import on_clock_of
 from strikepoint.shots.dataset import Dataset
 from strikepoint.shots.signals import Signal
-from strikepoint.studies.cells import Cell, Mask, further_cells, ranking_cells, study_cells
+from strikepoint.studies.cells import Cell, further_cells, ranking_cells, study_cells
+from strikepoint.studies.scene import Mask
 from strikepoint.studies.trials import Trials
 from strikepoint.tasks.protocol import STUDY_WINDOWS, evenly_spaced
 from strikepoint.tasks.task import Task

@@ -5,7 +5,6 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-import torch
 
 from strikepoint.metrics import similarity, spectra
 from strikepoint.metrics.resampling import plain
@@ -23,9 +22,7 @@ from strikepoint.studies.unseen import heading, read_labelled, require_scored
 def evaluate_reconstruction(
     model: Model, dataset: Dataset, shots: list[int], like: Model, divertor: DivertorScores | None
 ) -> dict[str, Any]:
-    card = model.card
-    pipeline, device = model.pipeline, model.pipeline.device
-    floors = model.floors
+    card, pipeline, floors = model.card, model.pipeline, model.floors
     protocol = Protocol.of(like.pipeline.network)
     tallies: dict[str, dict[int, ShotTallies]] = defaultdict(dict)
     coverage = Coverage(card.scaling.target_mean + HIGH_ABOVE * card.scaling.target_deviation)
@@ -34,10 +31,10 @@ def evaluate_reconstruction(
         labels = card.scaling.standardise_target(measured)
         if np.isnan(labels).all():
             continue
-        output = run_shot(pipeline, readings)
+        output = run_shot(model.predictor, readings)
         report_inputs(card, shot, readings, output.health)
         coverage.add(output, measured)
-        inputs = pipeline.sensors.whole_shot(torch.from_numpy(readings).to(device))
+        inputs = pipeline.screened(readings, output)
         live = card.scaling.standardise_target(output.value)
         steps = protocol.newest_steps(labels)
         views = {card.design.name: both_views(pipeline.network, inputs, steps, live)}

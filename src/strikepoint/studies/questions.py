@@ -12,11 +12,7 @@ from strikepoint.metrics.current_drop import current_drop
 from strikepoint.shots.dataset import ShotRecord
 from strikepoint.tasks.disruption import Disruption
 from strikepoint.tasks.forecast import Forecast
-from strikepoint.tasks.protocol import window_ends
 from strikepoint.tasks.task import Array, Task
-
-CLOSEST_DECISIONS = 0.01
-"""Seconds between an alarm's decisions under faults, at the least."""
 
 
 class Questions(NamedTuple):
@@ -31,16 +27,9 @@ class Questions(NamedTuple):
 
     @classmethod
     def of(cls, task: Task, shot: xr.Dataset, measured: Array, length: int, most: int) -> "Questions":
-        steps, quench = len(measured), np.zeros(len(measured), bool)
-        if isinstance(task, Disruption):
-            # Counted from the shot's start, so that no decision is placed by the disruption.
-            stride = max(1, round(CLOSEST_DECISIONS * task.rate), -(-steps // most))
-            truth, ends = task.danger(measured), np.arange(0, steps, stride)
-        else:
-            truth = measured
-            if isinstance(task, Forecast):
-                truth, quench = task.mean_ahead(measured), task.reaches_quench(shot)
-            ends = window_ends(np.isfinite(truth).sum(axis=1) > 0, length, most, int(shot.attrs["shot"]))
+        truth = task.truth(measured)
+        ends = task.window_ends(truth, length, most, int(shot.attrs["shot"]))
+        quench = task.reaches_quench(shot) if isinstance(task, Forecast) else np.zeros(len(truth), bool)
         return cls(task, shot["time"].to_numpy(), ends, truth[ends], quench[ends])
 
     def answers(self, values: Array) -> Array:

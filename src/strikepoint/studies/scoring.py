@@ -1,5 +1,6 @@
 """One shot's scores: over whole windows as in the paper, and on the newest step as a control room gets it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from strikepoint.tasks.task import Array
 DATA_RANGE = 10.0
 """For SSIM and LSD, in standard deviations of the training target."""
 PAPER_WINDOW = 500
+_SLOW_TARGET = 0.4
+"""The share of steps without a sample."""
 
 
 class Protocol(NamedTuple):
@@ -38,6 +41,11 @@ class Protocol(NamedTuple):
         """The first labelled step of each refresh period: a slow target may have none at the refresh itself."""
         labelled = np.flatnonzero(np.isfinite(labels).any(axis=1))
         return labelled[np.unique(labelled // self.refresh, return_index=True)[1]]
+
+    def forecast_stride(self, other: "Protocol", measured: Array) -> int:
+        """Between the steps at which both models make a pass, unless a slow target may have no sample at those."""
+        slow = np.isnan(measured).all(axis=1).mean() > _SLOW_TARGET
+        return 1 if slow else math.lcm(self.refresh, other.refresh)
 
 
 class Tally(NamedTuple):

@@ -17,8 +17,9 @@ from strikepoint import faults
 from strikepoint.conditioning.scans import State
 from strikepoint.runtime.branches import Branches, windows_at_once
 from strikepoint.runtime.pipeline import Pipeline
-from strikepoint.studies.cells import Cell, Mask, Scene
+from strikepoint.studies.cells import Cell
 from strikepoint.studies.questions import Questions
+from strikepoint.studies.scene import Mask, Scene
 from strikepoint.tasks.protocol import lead_in
 from strikepoint.tasks.task import Array
 from strikepoint.tasks.windows import STEPS_AT_ONCE

@@ -14,6 +14,8 @@ from strikepoint.tasks.task import Array, Task
 
 NEVER = 1e9
 """The seconds to disruption in a healthy shot."""
+CLOSEST_DECISIONS = 0.01
+"""Seconds between an alarm's decisions under faults, at the least."""
 
 
 def seconds_to_disruption(shot: xr.Dataset) -> NDArray[np.float64]:
@@ -70,3 +72,11 @@ class Disruption(Lookahead):
     def danger(self, left: Array) -> Array:
         """1 within the horizon of a disruption and 0 where an alarm would be wrong; NaN where either will do."""
         return np.select([left <= self.horizon, left > self.warning.longest], [1, 0], np.nan).astype(np.float32)
+
+    def truth(self, measured: Array) -> Array:
+        return self.danger(measured)
+
+    def window_ends(self, truth: Array, length: int, most: int, shot: int) -> NDArray[np.intp]:
+        """Counted from the shot's start, so that no decision is placed by the disruption."""
+        stride = max(1, round(CLOSEST_DECISIONS * self.rate), -(-len(truth) // most))
+        return np.arange(0, len(truth), stride)

@@ -115,6 +115,9 @@ class Forecast(Lookahead):
             return self.mean_ahead(measured)
         return ahead(measured, np.arange(len(measured)), self.knots).reshape(len(measured), -1)
 
+    def truth(self, measured: Array) -> Array:
+        return self.mean_ahead(measured)
+
     def reaches_quench(self, shot: xr.Dataset) -> NDArray[np.bool_]:
         """The steps whose horizon holds or follows a disruption."""
         return seconds_to_disruption(shot) <= self.horizon

@@ -13,6 +13,10 @@ def lead_in(length: int) -> int:
     return max(1, length // 5)
 
 
+def study_length(rate: float) -> int:
+    return max(1, round(STUDY_SECONDS * rate))
+
+
 def evenly_spaced(steps: NDArray[np.intp], most: int, phase: float = 0.5) -> NDArray[np.intp]:
     count = min(most, len(steps))
     return steps[((np.arange(count) + phase) * len(steps) / max(1, count)).astype(np.intp)]

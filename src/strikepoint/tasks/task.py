@@ -1,5 +1,6 @@
 """What every task has, and the simplest: a target signal from other signals at the same times."""
 
+from collections.abc import Hashable, Iterable
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from strikepoint.settings import Settings
 from strikepoint.shots.dataset import Dataset
 from strikepoint.shots.signals import Signal, held_steps
+from strikepoint.shots.spelling import respelled, respellings
+from strikepoint.tasks.protocol import window_ends
 
 Array = NDArray[np.float32]
 
@@ -58,7 +61,16 @@ class Task(Settings):
         return f"a value of '{self.target.name}'"
 
     def labelled_shots(self, dataset: Dataset) -> list[int]:
-        return dataset.shots_with(self.target.name)
+        names = {own: given for given, own in self._respellings(dataset.signals).items()}
+        return dataset.shots_with(names.get(self.target.name, self.target.name))
+
+    def _respellings(self, given: Iterable[Hashable]) -> dict[str, str]:
+        # With the target among the known names, it never stands in for an input that is spelled like it.
+        return respellings(given, [signal.name for signal in (*self.inputs, self.target)])
+
+    def respelled(self, shot: xr.Dataset) -> xr.Dataset:
+        """With the task's own name for each signal whose name differs from that only in letter case."""
+        return respelled(shot, self._respellings(shot.data_vars))
 
     def columns_of(self, signal: Signal) -> slice:
         """Where an input lies among the channels."""
@@ -67,17 +79,27 @@ class Task(Settings):
 
     def inputs_of(self, shot: xr.Dataset) -> Array:
         """[time, input channels] in the task's units, NaN for missing."""
+        shot = self.respelled(shot)
         with np.errstate(over="ignore"):
             return np.concatenate([signal.read(shot) for signal in self.inputs], axis=1, dtype=np.float32)
 
     def measured(self, shot: xr.Dataset) -> Array:
         """[time, target channels], NaN wherever the target was not measured."""
+        shot = self.respelled(shot)
         held = held_steps(shot, self.target.name)
         return np.where(held[:, None], np.nan, self.target.read(shot)).astype(np.float32)
 
     def labels_from(self, measured: Array) -> Array:
         """[time, label width]: what a network learns from at each step, NaN for unknown."""
         return measured
+
+    def truth(self, measured: Array) -> Array:
+        """[time, values]: the right answer to the robustness study's window that ends at each step, NaN for unknown."""
+        return measured
+
+    def window_ends(self, truth: Array, length: int, most: int, shot: int) -> NDArray[np.intp]:
+        """The last steps of up to `most` such windows."""
+        return window_ends(np.isfinite(truth).sum(axis=1) > 0, length, most, shot)
 
 
 class Reconstruction(Task):

@@ -9,7 +9,7 @@ from strikepoint.atomic import new_path
 from strikepoint.conditioning.learned import Scaling
 from strikepoint.errors import InputError
 from strikepoint.models.registry import EXPORTABLE
-from strikepoint.runtime.card import GRAPH
+from strikepoint.runtime.card import STEP_GRAPH
 from strikepoint.runtime.graph import GraphPredictor
 from strikepoint.runtime.model import Model, open_model
 from strikepoint.runtime.pipeline import Pipeline, load_networks
@@ -35,7 +35,7 @@ def _trial_shot(scaling: Scaling, generator: np.random.Generator) -> Array:
 
 def graph_difference(model: Model, graph: Path) -> float:
     """How far the graph is from the PyTorch model over two trial shots: standardised, and relative above 1."""
-    scaling, predictor, largest = model.card.scaling, GraphPredictor(graph), 0.0
+    scaling, predictor, largest = model.card.scaling, GraphPredictor(graph, graph), 0.0
     # On the processor, as a GPU may round products more coarsely.
     reference = Pipeline(model.card, load_networks(model.card, model.path)[model.card.design.name])
     for seed in range(2):
@@ -59,10 +59,10 @@ def export(model: str | Path | Model, out: str | Path) -> float:
                 f"{model.path} holds {model.card.design.name}, which has no ONNX form. "
                 f"Train {' or '.join(EXPORTABLE)} to export."
             )
-        shutil.copyfile(model.path / GRAPH, path)
+        shutil.copyfile(model.path / STEP_GRAPH, path)
         if not (difference := graph_difference(model, path)) <= TOLERANCE:
             raise InputError(
-                f"{model.path / GRAPH} differs from the weights beside it by {difference:.2g}, so nothing was "
+                f"{model.path / STEP_GRAPH} differs from the weights beside it by {difference:.2g}, so nothing was "
                 "exported. Restore the model folder from a copy or train again."
             )
     return difference

@@ -15,7 +15,7 @@ from strikepoint.atomic import new_folder
 from strikepoint.disk_space import room_for
 from strikepoint.models.design import Design
 from strikepoint.models.registry import EXPORTABLE
-from strikepoint.runtime.card import GRAPH, Card, TrainingRecord
+from strikepoint.runtime.card import Card, TrainingRecord
 from strikepoint.runtime.pipeline import save_networks
 from strikepoint.shots.dataset import Dataset
 from strikepoint.shots.splits import Split
@@ -81,9 +81,9 @@ class Job:
             with new_folder(out) as folder:
                 save_networks(taught.networks, folder)
                 if self.design.name in EXPORTABLE:
-                    from strikepoint.training.graphs import write_graph
+                    from strikepoint.training.graphs import write_graphs
 
-                    write_graph(card, taught.networks[self.design.name], folder / GRAPH)
+                    write_graphs(card, taught.networks[self.design.name], folder)
                 card.write(folder)
 
     def _card(self, taught: Teaching) -> Card:

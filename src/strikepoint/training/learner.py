@@ -56,7 +56,10 @@ class Learner(lightning.LightningModule):
 
     def training_step(self, batch: tuple[Tensor, Tensor, int], _: int) -> Tensor:
         inputs, labels, step_seed = batch
-        torch.manual_seed(step_seed)
+        # `torch.manual_seed` would format a stack trace for each kind of device that is not in use.
+        torch.default_generator.manual_seed(step_seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(step_seed)
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = self.recipe.rate_at(self.progress)
         with as_process(self.global_rank, self.trainer.world_size):

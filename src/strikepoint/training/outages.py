@@ -20,7 +20,6 @@ from strikepoint.tasks.windows import ShotStore
 Steps = NDArray[np.integer[Any]]
 
 _BLACKOUTS, _ABSENT, _MOST_DEAD, _MAIN_DEAD = 0.3, 0.08, 0.8, 0.4
-_VALUES_AT_ONCE = 40_000
 _SCALING_VALUES, _SCALING_SHOTS = 600_000, 100
 
 
@@ -42,19 +41,8 @@ def draw_outages(
 
 def past_with_outages(trends: Trends, inputs: Tensor, steps: Steps, outages: Steps) -> Past:
     """The past at `steps` of one shot's inputs [time, channels], as [steps, rows, channels]."""
-    last_alive = torch.from_numpy(steps[:, None] - outages)
-    values = torch.zeros(len(steps), trends.channels, trends.rows)
-    age = torch.full(last_alive.shape, NEVER_SEEN)
-    state, length = trends.initial_state(1), max(256, _VALUES_AT_ONCE // trends.channels)
-    for start in range(0, int(last_alive.max()) + 1, length):
-        past, state = trends(inputs[None, start : start + length], state)
-        example, channel = torch.nonzero((last_alive >= start) & (last_alive < start + length), as_tuple=True)
-        step = last_alive[example, channel] - start
-        values[example, channel], age[example, channel] = (
-            past.values[0, step, :, channel],
-            past.age[0, step, 0, channel],
-        )
-    return Past(values.mT, (age + torch.from_numpy(outages))[:, None])
+    values, age = trends.at(inputs, torch.from_numpy(steps[:, None] - outages))
+    return Past(values, age + torch.from_numpy(outages)[:, None])
 
 
 def learn_scales(network: TrendReader, shots: ShotStore, generator: np.random.Generator) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 import xarray as xr
+from numpy.typing import NDArray
 from torch import Tensor
 
 from strikepoint.conditioning.habits import learn_scaling
@@ -20,6 +21,7 @@ from strikepoint.shots.dataset import Dataset, ShotRecord
 from strikepoint.shots.splits import Split
 from strikepoint.tasks.disruption import Disruption
 from strikepoint.tasks.forecast import Forecast
+from strikepoint.tasks.protocol import STUDY_WINDOWS, study_length
 from strikepoint.tasks.task import Task
 from strikepoint.tasks.windows import Example, ShotStore
 from strikepoint.training.inheritance import Inheritance
@@ -36,6 +38,8 @@ class Prepared:
     validation: ShotStore
     training_records: list[ShotRecord]
     validation_records: list[ShotRecord]
+    validation_ends: list[NDArray[np.intp]]
+    """Of the robustness study's windows in each validation shot."""
 
     def faulted(
         self, shot: int, share: float, generator: np.random.Generator, kinds: tuple[str, ...] = KINDS
@@ -79,8 +83,10 @@ def prepare(
         for number, example in zip(parts[0], readings, strict=True):
             _report_glitches(number, example.inputs, task, scaling)
             training.append(standardised(number, example))
+        ends = []
         for number in parts[1]:
             shot, example = _read(dataset, number, task)
+            ends.append(task.window_ends(task.truth(example.labels), study_length(task.rate), STUDY_WINDOWS, number))
             example = standardised(number, example)
             if isinstance(task, Forecast) and not (quenching := task.reaches_quench(shot)).all():
                 # These few steps would carry nearly all of the loss by which the weights are chosen.
@@ -94,7 +100,7 @@ def prepare(
                     f"Choose another {other} or --split."
                 )
             _report_habits(task, scaling)
-        yield Prepared(task, scaling, sensors, readings, training, validation, *records)
+        yield Prepared(task, scaling, sensors, readings, training, validation, records[0], records[1], ends)
 
 
 def training_scaling(dataset: Dataset, task: Task, split: Split) -> Scaling:

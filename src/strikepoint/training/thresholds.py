@@ -19,7 +19,6 @@ from strikepoint.progress import track
 from strikepoint.shots.dataset import ShotRecord
 from strikepoint.tasks.disruption import Lookahead
 from strikepoint.tasks.forecast import Forecast
-from strikepoint.tasks.protocol import STUDY_SECONDS, STUDY_WINDOWS, window_ends
 from strikepoint.training.folds import Folds
 from strikepoint.training.preparation import Prepared
 
@@ -98,10 +97,8 @@ def _report_few(task: Lookahead, healthy: int) -> None:
 def current_drop_alarm(task: Forecast, network: CausalNetwork, data: Prepared) -> Alarms | None:
     """The study's alarm on a forecast of the current, with the best of its thresholds on the validation shots."""
     courses = []
-    for record, (inputs, _) in zip(data.validation_records, data.validation, strict=True):
-        usable = np.arange(record.steps) < record.steps - task.horizon_steps
-        if record.ending_known and usable.any():
-            ends = window_ends(usable, round(STUDY_SECONDS * task.rate), STUDY_WINDOWS, record.shot)
+    for record, (inputs, _), ends in zip(data.validation_records, data.validation, data.validation_ends, strict=True):
+        if record.ending_known and len(ends):
             knots = network.eval().newest_at(torch.from_numpy(inputs).to(network.device), torch.from_numpy(ends))
             mean = knots.cpu().numpy() @ task.mean_weights * data.scaling.target_deviation + data.scaling.target_mean
             courses.append(Course.of(_times(record)[ends], current_drop(mean), record.disruption_time))
