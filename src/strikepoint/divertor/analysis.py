@@ -22,6 +22,7 @@ from strikepoint.physics.elms import LONGEST_STEP, Elms, find_elms
 from strikepoint.physics.footprint import footprint, is_loaded, target_power
 from strikepoint.physics.integrals import energy, steps_and_gaps
 from strikepoint.physics.mean_profile import mean_profile, shifted_back, strike_shifts
+from strikepoint.progress import stage
 from strikepoint.shots.dataset import origin_of
 
 Values = dict[str, NDArray[Any]]
@@ -34,6 +35,7 @@ _R_SQUARED_TO_LOCATE = 0.7
 _QUENCH_LEAD = 0.01
 
 
+@stage("Analysing")
 def analyse(
     heat_flux: xr.DataArray | xr.Dataset, device: str | Path | Device | None = None, *, target: str = DEFAULT_TARGET
 ) -> xr.Dataset:

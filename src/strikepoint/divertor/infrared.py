@@ -14,6 +14,7 @@ from strikepoint.divertor.temperature import TEMPERATURE_UNIT, slab_of, tile_of
 from strikepoint.errors import InputError, concerning, notices
 from strikepoint.physics.arrays import Array
 from strikepoint.physics.inversion import flux_behind
+from strikepoint.progress import stage
 from strikepoint.shots.files import write_shot
 from strikepoint.shots.signals import held_name
 from strikepoint.shots.units import convert
@@ -48,6 +49,7 @@ def _celsius(series: Series) -> Array:
     return np.where(possible, values, np.nan)
 
 
+@stage("Inverting temperatures")
 def heat_flux_from(temperature: xr.DataArray, device: str | Path | Device | None) -> xr.DataArray:
     """In MW/m^2 on the camera's own clock, each sample the mean since that pixel's previous frame.
 

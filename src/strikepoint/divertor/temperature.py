@@ -13,6 +13,7 @@ from strikepoint.errors import InputError
 from strikepoint.physics.conduction import Cooling, Slab, temperature_under
 from strikepoint.physics.integrals import steps_and_gaps
 from strikepoint.physics.materials import MATERIALS, Material
+from strikepoint.progress import stage
 
 TEMPERATURE_UNIT = "degC"
 # In W/m^2: far beyond any disruption, and about what W/m^2 gives when it is taken for MW/m^2.
@@ -49,6 +50,7 @@ def watts_in(unit: str, name: object) -> float:
     return 1e6 * factor
 
 
+@stage("Conducting heat")
 def surface_temperature(heat_flux: xr.DataArray, device: str | Path | Device | None) -> xr.DataArray:
     """In degC at each time and place of `heat_flux`, whose samples are means over the step that ends at their time.
 
