@@ -191,6 +191,8 @@ def test_a_forecast_scores_as_in_evaluate_and_stress(pulses, tmp_path):
     own, alarms = evaluation["scores"]["ridge"], evaluation["current_drop_alarm"]["scores"]
     expected = {key: own[key] for key in ("rmse_at_horizon", "rmse_along_trajectory")}
     expected |= {"rmse_at_quench": own["rmse_at_horizon_quench"], "nrmse": own["study"]["nrmse"]}
+    filled = [cell["imputers"]["mean"]["nrmse"] for cell in stressed["cells"] if cell["applies"]]
+    expected["robustness_with_mean_fill"] = np.mean(stressed["clean"]["nrmse"] / np.array(filled))
     expected |= {"robustness": stressed["robustness"]["score"], "false_alarm_rate": alarms["false_alarm_rate"]}
     assert {key: result["scores"]["ridge"][key]["value"] for key in expected} == pytest.approx(expected, rel=0.02)
 

@@ -1,6 +1,7 @@
 """Predictions that were made elsewhere."""
 
 import json
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from toy import INPUTS
 
 import strikepoint
 from strikepoint import InputError
+from strikepoint.comparisons import kept_shots
 
 
 def predicted(model, dataset, out):
@@ -111,3 +113,12 @@ def test_files_of_one_name_are_told_apart_by_their_folders(toy, tmp_path):
 def test_a_file_without_the_target_is_named(toy, tmp_path):
     with pytest.raises(InputError, match=r"theirs\.csv: shot 3: it has no 'total', but guess"):
         strikepoint.score(offset_table(toy, tmp_path / "theirs.csv", (3, 4), name="guess"), toy, target="total")
+
+
+@pytest.mark.parametrize(("room", "most_reads"), [(kept_shots.MOST_BYTES, 1), (0, 3)])
+def test_rows_share_one_reading_of_the_shots_that_fit(toy, tmp_path, monkeypatch, room, most_reads):
+    source, reads, read = offset_table(toy, tmp_path / "mine.csv", toy.shots[:2]), Counter(), type(toy).__getitem__
+    monkeypatch.setattr(kept_shots, "MOST_BYTES", room)
+    monkeypatch.setattr(type(toy), "__getitem__", lambda dataset, shot: reads.update([shot]) or read(dataset, shot))
+    strikepoint.score(source, toy, target="total", inputs=INPUTS)
+    assert (len(reads), max(reads.values())) == (len(toy), most_reads)

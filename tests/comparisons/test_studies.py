@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import torch
 from pulses import HORIZON, WARNING
@@ -45,6 +47,12 @@ def test_the_robustness_study_has_its_tables(command, pulses, tmp_path):
     for part in ("Robustness Score", "category: plasma current", "zero-fill", "false alarm rates", "conclusions"):
         assert part in printed
     assert "not tested" not in printed
+    result = json.loads((tmp_path / "robustness.json").read_text())
+    judged = [claim["value"] for claim in result["conclusions"][1:3]]
+    assert judged == [
+        result["scores"]["xgboost"]["robustness_with_mean_fill"]["value"],
+        result["faults"]["xgboost"]["proximate: 25%"]["mean"]["nrmse"]["value"],
+    ]
 
 
 @pytest.mark.parametrize(("name", "billions"), [("itransformer", 2.390), ("timeperceiver", 14.824)])

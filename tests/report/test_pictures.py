@@ -5,6 +5,7 @@ import sys
 from base64 import b64decode
 
 import numpy as np
+import plotly.graph_objects as go
 import pytest
 from toy import toy_dataset, with_values
 
@@ -12,7 +13,7 @@ import strikepoint
 from strikepoint.conditioning.status import Health
 from strikepoint.divertor.device import Device
 from strikepoint.errors import InputError
-from strikepoint.report import gallery, profile_figures
+from strikepoint.report import alarm_figures, forecast_figures, gallery, profile_figures
 from strikepoint.report.maps import MOST_CHANNELS, Maps
 from strikepoint.report.scales import Places, Scale
 from strikepoint.report.sensor_figures import Spell, spells
@@ -94,8 +95,39 @@ def test_the_sensor_panel_says_which_input_failed_and_when(trained, tmp_path):
 
     model, dataset = trained("ridge"), toy_dataset(tmp_path / "data", [101], change)
     figure = profile_figures.gallery(model, dataset, strikepoint.evaluate(model, dataset)).draw(101).figure(8000)
-    [missing] = figure.select_traces({"name": "missing"})
+    [missing] = go.Figure(figure).select_traces({"name": "missing"})
     assert missing.hovertext == ("probes[1]<br>missing, 0.100 to 0.149 s",)
+
+
+def test_the_targets_load_is_drawn_against_time_as_it_is_scored(trained, toy):
+    tile = {"material": "tungsten", "thickness": 8, "start_temperature": 70, "limit": 900}
+    model, device = trained("ridge"), Device(target_radius=2, tile=tile)
+    evaluation = strikepoint.evaluate(model, toy, device=device)
+    shot = evaluation["shots"][0]
+    figure = go.Figure(profile_figures.gallery(model, toy, evaluation).draw(shot).figure(8000))
+    scores = evaluation["physics"]["per_shot"][str(shot)]
+    for panel, (name, unit) in enumerate({"strike_point": "mm", "power": "MW", "temperature": "°C"}.items(), start=5):
+        assert figure.layout[f"yaxis{panel}"].title.text.endswith(f"({unit})")
+        lines = {trace.name: trace.y for trace in figure.select_traces({"yaxis": f"y{panel}"})}
+        assert np.nanmean(np.abs(lines["predicted"] - lines["measured"])) == pytest.approx(scores[name], rel=0.01)
+    assert lines["measured"].max() == pytest.approx(scores["measured_temperature"], rel=1e-4)
+    assert lines["limit, 900 °C"] == (900, 900)
+
+
+def test_what_the_device_does_not_give_is_not_drawn(evaluated):
+    figure = profile_figures.gallery(*evaluated).draw(evaluated[2]["shots"][0]).figure(8000)
+    assert [note["text"] for note in figure["layout"]["annotations"][3:]] == [
+        "(d) Peak",
+        "(e) Strike point",
+        "(f) Sensors",
+    ]
+
+
+@pytest.mark.parametrize("task", ["forecast", "disruption"])
+def test_plotly_knows_every_property_of_a_shots_figure(foresight, pulses, task):
+    model, figures = foresight(task, "persistence"), {"forecast": forecast_figures, "disruption": alarm_figures}[task]
+    shots = figures.gallery(model, pulses, strikepoint.evaluate(model, pulses))
+    assert go.Figure(next(gallery.named_pictures(shots, pulses)).stamped()).data
 
 
 def test_shots_are_thinned_to_fit_and_say_so(evaluated, tmp_path, monkeypatch):

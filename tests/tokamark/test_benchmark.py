@@ -83,7 +83,7 @@ def test_a_split_keeps_its_order_however_it_was_saved(split):
         ("shot_id,train,val,test\n1,True,False,True\n", "more than once: 1"),
         ("shot_id,train,val,test\n1,True,False,maybe\n", "'maybe' under test"),
         ("shot_id,train,val,test\n1,True,False,False\n2,True,,False\n", "shot 2 has"),
-        ("shot_id,train,val,test\n1.5,True,False,False\n", "not a shot number"),
+        ("shot_id,train,val,test\n1.5,True,False,False\n", "no shot number"),
     ],
 )
 def test_a_faulty_split_is_named(split, text, cause):
@@ -134,8 +134,7 @@ def test_the_score_weighs_windows_then_signals_then_shots_equally():
         for name, std in stds.items():
             truth, predicted = random.normal(size=(2, windows, 3, 8)) * std
             truth[random.random(truth.shape) < random.random((windows, 1, 1)) * 0.8] = np.nan
-            for pair in zip(truth, predicted, strict=True):
-                tally.add(shot, name, *pair)
+            tally.add(shot, name, truth, predicted)
             by_signal.append(np.sqrt(np.mean([np.nanmean(errors**2) for errors in truth - predicted])) / std)
         by_shot.append(np.mean(by_signal))
     summary = tally.summary()
@@ -318,7 +317,7 @@ def test_the_robustness_study_runs_from_a_server_and_goes_on_without_it(campaign
     assert len(trained) >= 4
     assert trained == {path: path.stat().st_mtime_ns for path in trained}
     assert len(result["faults"]["lstm"]) == 30 + 1
-    assert result["robustness_with_mean_fill"]["mean"] == pytest.approx(1)
+    assert result["scores"]["mean"]["robustness_with_mean_fill"]["value"] == pytest.approx(1)
     assert result["published"]["transformer"] == {"nrmse": 0.470, "robustness": 0.765}
 
     dataset = strikepoint.Dataset(tmp_path / "out/dataset")

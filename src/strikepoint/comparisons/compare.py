@@ -10,14 +10,16 @@ from rich.progress import MofNCompleteColumn, TimeElapsedColumn
 from strikepoint.atomic import temporary_folder
 from strikepoint.comparisons.claims import Claim
 from strikepoint.comparisons.folder import opened
-from strikepoint.comparisons.marks import Marks
+from strikepoint.comparisons.marks import Marks, RowMarks
 from strikepoint.comparisons.plan import Options, Plan
 from strikepoint.comparisons.publishing import documents
 from strikepoint.comparisons.results import summarise
 from strikepoint.comparisons.runs import Run
+from strikepoint.conditioning.learned import Scaling
 from strikepoint.errors import InputError, listing, notices
 from strikepoint.progress import progress_bar
 from strikepoint.report.tables import counted
+from strikepoint.runtime.card import Card
 from strikepoint.shots.dataset import Dataset, open_dataset
 from strikepoint.training.preparation import training_scaling
 
@@ -47,46 +49,54 @@ def score(source: str | Path, dataset: str | Path | Dataset, **options: Unpack[O
     options |= {"predictions": [source], "scenarios": ()}
     plan = Plan(open_dataset(dataset), [], options)
     with temporary_folder() as scratch:
-        return _results(plan, scratch, _file_marks(plan), ())[0] | {"name": "comparison", "runs": {}}
+        runs, failed = _finished_runs(plan, scratch)
+        floor = next((seeds[0] for seeds in runs.values() if seeds), None)
+        scalings = [Card.read(run.model_folder).scaling for run in floor] if floor else None
+        marks = _all_marks(plan, _file_marks(plan, scalings), runs, failed)
+        return summarise(plan, marks, {}, scratch, ()) | {"failed": failed, "name": "comparison"}
 
 
 def carry_out(
     plan: Plan, out: Path, name: str, claims: Sequence[Claim] = (), more: dict[str, Any] | None = None
 ) -> dict[str, Any]:
-    given = _file_marks(plan)
+    # Ahead of any training, since a file that cannot be scored is the user's to mend.
+    given = _file_marks(plan) if plan.files else {}
     with opened(out) as folder:
         folder.agree(plan.terms)
-        result, marks = _results(plan, folder.path, given, claims)
-        result = {"name": name, **result, **(more or {})}
+        runs, failed = _finished_runs(plan, folder.path)
+        marks = _all_marks(plan, given, runs, failed)
+        result = {"name": name, **summarise(plan, marks, runs, folder.path, claims), "failed": failed, **(more or {})}
         if dropped := [label for label in folder.rows_of(name) if label not in plan.labels]:
             notices.warning("No longer in the tables, though their runs are kept: %s. Name them too.", listing(dropped))
         folder.publish(documents(result, plan, marks))
     return result
 
 
-def _file_marks(plan: Plan) -> dict[str, list[list[Marks]]]:
-    """Ahead of any training, since a file that cannot be scored is the user's to mend."""
-    scalings = [training_scaling(plan.dataset, plan.task, exam.split) for exam in plan.exams if plan.files]
+def _file_marks(plan: Plan, scalings: Sequence[Scaling] | None = None) -> RowMarks:
+    scalings = scalings or [training_scaling(plan.dataset, plan.task, exam.split) for exam in plan.exams]
     return {files.label: [list(map(files.marks, plan.exams, scalings))] for files in plan.files}
 
 
-def _results(
-    plan: Plan, folder: Path, given: dict[str, list[list[Marks]]], claims: Sequence[Claim]
-) -> tuple[dict[str, Any], dict[str, list[list[Marks]]]]:
-    marks = dict(given)
+def _finished_runs(plan: Plan, folder: Path) -> tuple[dict[str, list[list[Run]]], dict[str, str]]:
+    """By row, the seeds whose folds are all done, and why any other failed."""
     runs = {entry.label: plan.runs(entry, folder) for entry in plan.entries}
     # Seed by seed, so that the rows of a comparison that is cut short have come equally far.
     ordered = sorted((run for seeds in runs.values() for folds in seeds for run in folds), key=lambda run: run.seed)
     failures = _complete(plan, list({run.folder: run for run in ordered if not run.done}.values()))
-    failed = {run.entry.label: failures[run.folder] for run in ordered if run.folder in failures}
-    for label, seeds in runs.items():
-        runs[label] = [folds for folds in seeds if not any(run.folder in failures for run in folds)]
-        if runs[label]:
-            marks[label] = [[Marks.read(run.marks_file) for run in folds] for folds in runs[label]]
-    marks = {label: marks[label] for label in plan.labels if label in marks}
-    if not marks:
+    finished = {
+        label: [folds for folds in seeds if not any(run.folder in failures for run in folds)]
+        for label, seeds in runs.items()
+    }
+    return finished, {run.entry.label: failures[run.folder] for run in ordered if run.folder in failures}
+
+
+def _all_marks(plan: Plan, given: RowMarks, runs: dict[str, list[list[Run]]], failed: dict[str, str]) -> RowMarks:
+    marks = given | {
+        label: [[Marks.read(run.marks_file) for run in folds] for folds in seeds] for label, seeds in runs.items()
+    }
+    if not (marks := {label: marks[label] for label in plan.labels if marks[label]}):
         raise InputError(f"every run failed. The first: {next(iter(failed.values()))}")
-    return summarise(plan, marks, runs, folder, claims) | {"failed": failed}, marks
+    return marks
 
 
 def _complete(plan: Plan, runs: list[Run]) -> dict[Path, str]:

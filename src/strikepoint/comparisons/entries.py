@@ -1,6 +1,5 @@
 """The rows of a comparison, from what the user typed."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,21 +14,11 @@ from strikepoint.tasks.task import Task
 from strikepoint.training.inheritance import Inheritance
 
 
-def digest(*terms: object) -> str:
-    return hashlib.sha256(repr(terms).encode()).hexdigest()[:8]
-
-
 @dataclass(frozen=True)
 class Entry:
     label: str
     design: Design
     start: Inheritance | None = None
-
-    def folder_name(self, task: Task) -> str:
-        """The same for the same weights, under whichever label and in whichever study."""
-        code = self.design.architecture(task.kind).fingerprint
-        origin = self.start and self.start.model.card.training
-        return f"{self.design.name}-{digest(self.design.network, self.design.recipe, code, origin)}"
 
 
 def require_distinct(labels: Sequence[str]) -> None:

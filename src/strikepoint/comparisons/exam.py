@@ -7,8 +7,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from strikepoint.comparisons.kept_shots import KeptShots
 from strikepoint.metrics.alarms import Course
-from strikepoint.shots.dataset import Dataset, ShotRecord
+from strikepoint.shots.dataset import ShotRecord
 from strikepoint.shots.splits import Split
 from strikepoint.studies import scoring
 from strikepoint.studies.questions import Questions
@@ -57,7 +58,7 @@ def truth_of(task: AnyTask, measured: Array) -> Array:
 
 @dataclass(frozen=True)
 class Exam:
-    dataset: Dataset
+    dataset: KeptShots
     task: AnyTask
     split: Split
     protocol: scoring.Protocol

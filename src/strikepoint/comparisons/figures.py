@@ -1,16 +1,14 @@
 """A comparison's pictures: the scores shot by shot, and the models side by side as in the paper's figures 3 and 4."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import plotly.graph_objects as go
 from numpy.typing import NDArray
-from plotly.subplots import make_subplots
 
 from strikepoint.comparisons.headings import heading, main_score
-from strikepoint.comparisons.marks import Marks
+from strikepoint.comparisons.marks import RowMarks
 from strikepoint.comparisons.plan import Plan
 from strikepoint.report.maps import colour_range
 from strikepoint.report.pictures import (
@@ -20,8 +18,10 @@ from strikepoint.report.pictures import (
     MEASURED,
     PREDICTED,
     SEQUENTIAL,
+    Figure,
     Picture,
     label,
+    numbered,
     styled,
 )
 from strikepoint.report.scales import Places, Scale
@@ -30,6 +30,7 @@ from strikepoint.tasks.task import Array
 
 _MOST_MAP_CELLS = 2_400_000
 _SHADES = 254
+_COLUMN_GAP, _ROW_GAP = 0.015, 0.1
 # Those of the palette that are far apart, and from the black of the measurement.
 _HUES, _DASHES = 4, ("solid", "dot", "dash", "dashdot")
 
@@ -41,7 +42,7 @@ class _Column(NamedTuple):
     predicted: dict[str, Array]
 
 
-def _columns(plan: Plan, marks: Mapping[str, list[list[Marks]]]) -> Iterator[_Column]:
+def _columns(plan: Plan, marks: RowMarks) -> Iterator[_Column]:
     factor = Scale.of(plan.task.target).factor
     for number in sorted(plan.exams[0].drawn):
         predicted = {
@@ -55,69 +56,66 @@ def _columns(plan: Plan, marks: Mapping[str, list[list[Marks]]]) -> Iterator[_Co
             yield _Column(number, time, factor * measured, predicted)
 
 
-def _grid(rows: int, columns: list[_Column]) -> go.Figure:
-    figure = make_subplots(
-        rows,
-        len(columns),
-        shared_xaxes=True,
-        shared_yaxes=True,
-        column_titles=[f"Shot {column.shot}" for column in columns],
-        horizontal_spacing=0.015,
-        vertical_spacing=0.1 / rows,
-    )
-    return figure.update_xaxes(title_text="Time (s)", row=rows)
+def _grid(rows: list[dict[str, Any]], columns: list[_Column]) -> dict[str, Any]:
+    """The layout of panels in which each shot has one time axis, and each of `rows` is a vertical axis."""
+    layout: dict[str, Any] = {"annotations": []}
+    for place, column in enumerate(columns):
+        left, right = place / len(columns), (place + 1) / len(columns) - _COLUMN_GAP
+        clock = {"title": {"text": "Time (s)"}, "anchor": numbered("y", len(rows))}
+        layout[numbered("xaxis", place + 1)] = {"domain": [left, right], **clock}
+        layout["annotations"].append(_note(f"Shot {column.shot}", (left + right) / 2, 1, "center", "bottom"))
+    for place, axis in enumerate(rows):
+        bottom = 1 - (place + 1 - _ROW_GAP * (len(rows) > 1)) / len(rows)
+        layout[numbered("yaxis", place + 1)] = {"domain": [bottom, 1 - place / len(rows)], "mirror": "all", **axis}
+    return layout
 
 
-def _maps(plan: Plan, columns: list[_Column]) -> go.Figure:
+def _note(text: str, x: float, y: float, xanchor: str, yanchor: str) -> dict[str, Any]:
+    place = {"x": x, "y": y, "xref": "paper", "yref": "paper", "xanchor": xanchor, "yanchor": yanchor}
+    return {"text": text, "showarrow": False, **place}
+
+
+def _colours(low: float, high: float, title: str) -> dict[str, Any]:
+    """For shades of a byte that follow the square root, in which the lowest stands for a gap."""
+    step = float(f"{(high - low) / 4:.0e}")
+    ticks = step * np.arange(np.ceil(low / step), high / step) + 0.0
+    bar = {
+        "title": {"text": title, "side": "right"},
+        "tickvals": (1 + _SHADES * np.sqrt((ticks - low).clip(0) / (high - low))).tolist(),
+        "ticktext": [f"{value:.4g}" for value in ticks],
+    }
+    bar |= {"thickness": 14, "lenmode": "pixels", "len": 240, "y": 1, "yanchor": "top"}
+    shades = [(min(1, (0.5 + _SHADES * at + at / 2) / 255), shade) for at, shade in SEQUENTIAL]
+    return {"colorscale": [(0, "white"), *shades], "cmin": 0, "cmax": 255, "colorbar": bar}
+
+
+def _maps(plan: Plan, columns: list[_Column]) -> Figure:
     target, names = plan.task.target, ["measured", *columns[0].predicted]
     assert target.axis
-    figure, places = _grid(len(names), columns), Places.of(target.axis)
+    places, traces = Places.of(target.axis), []
     low, high = colour_range(np.concatenate([column.measured for column in columns]))
-    span = high - low
     # No more columns than pixels, or the browser would drop short ELMs.
     most = max(20, min(FULL_WIDTH, _MOST_MAP_CELLS // (len(names) * target.width)) // len(columns))
     for place, column in enumerate(columns, start=1):
         known = np.where(np.isfinite(list(column.predicted.values())).all(axis=0), column.measured, np.nan)
         steps = np.flatnonzero(np.isfinite(known).any(axis=1))
         stretch = max(1, math.ceil(len(steps) / most))
+        heatmap = {"type": "heatmap", "x": column.time[steps[::stretch]], "y": places.positions}
+        heatmap |= {"coloraxis": "coloraxis", "hovertemplate": "%{x:.3f} s, %{y}<extra></extra>"}
         for row, values in enumerate([column.measured, *column.predicted.values()], start=1):
-            # A byte a cell keeps dozens of maps in a small file. The lowest value stands for a gap.
-            shares = ((pooled(values[steps], stretch).T[places.order] - low) / span).clip(0, 1)
+            # A byte a cell keeps dozens of maps in a small file.
+            shares = ((pooled(values[steps], stretch).T[places.order] - low) / (high - low)).clip(0, 1)
             shades = np.nan_to_num(1 + _SHADES * np.sqrt(shares)).round().astype(np.uint8)
-            heatmap = go.Heatmap(x=column.time[steps[::stretch]], y=places.positions, z=shades, coloraxis="coloraxis")
-            figure.add_trace(heatmap.update(hovertemplate="%{x:.3f} s, %{y}<extra></extra>"), row, place)
-    for row, name in enumerate(names, start=1):
-        figure.update_yaxes(places.axis(most_names=4), title_font_size=11, nticks=4, row=row, col=1)
-        corner = {"x": 0, "y": 1, "xref": "x domain", "yref": "y domain", "xanchor": "left", "yanchor": "top"}
-        figure.add_annotation(text=label(name), showarrow=False, bgcolor="white", **corner, row=row, col=1)
-    step = float(f"{span / 4:.0e}")
-    ticks = step * np.arange(np.ceil(low / step), high / step) + 0.0
-    colours = go.layout.Coloraxis(colorscale=SEQUENTIAL).colorscale
-    figure.update_layout(
-        coloraxis={
-            "colorscale": [
-                (0, "white"),
-                *((min(1, (0.5 + _SHADES * at + at / 2) / 255), shade) for at, shade in colours),
-            ],
-            "cmin": 0,
-            "cmax": 255,
-            "colorbar": {
-                "title": {"text": Scale.of(target).title, "side": "right"},
-                "tickvals": 1 + _SHADES * np.sqrt((ticks - low).clip(0) / span),
-                "ticktext": [f"{value:.4g}" for value in ticks],
-                "thickness": 14,
-                "lenmode": "pixels",
-                "len": 240,
-                "y": 1,
-                "yanchor": "top",
-            },
-        }
-    )
-    return styled(figure, 110 + 115 * len(names))
+            traces.append(heatmap | {"z": shades, "xaxis": numbered("x", place), "yaxis": numbered("y", row)})
+    layout = _grid([places.axis(most_names=4) | {"nticks": 4}] * len(names), columns)
+    for row, name in enumerate(names):
+        layout["annotations"].append(_note(label(name), 0, 1 - row / len(names), "left", "top") | {"bgcolor": "white"})
+    layout["coloraxis"] = _colours(low, high, Scale.of(target).title)
+    return styled({"data": traces, "layout": layout}, 110 + 115 * len(names))
 
 
-def _traces(plan: Plan, columns: list[_Column]) -> go.Figure:
-    figure, target = _grid(1, columns), plan.task.target
+def _traces(plan: Plan, columns: list[_Column]) -> Figure:
+    traces = []
     for place, column in enumerate(columns, start=1):
         lines = [
             (name, values, {"color": COLOURS[row % _HUES], "dash": _DASHES[row // _HUES % len(_DASHES)], "width": 1.2})
@@ -125,36 +123,36 @@ def _traces(plan: Plan, columns: list[_Column]) -> go.Figure:
         ]
         for name, values, line in [("measured", column.measured, {"color": MEASURED, "width": 2.2}), *lines]:
             known = np.isfinite(values[:, 0])
-            trace = go.Scatter(x=column.time[known], y=values[known, 0], mode="lines", line=line, name=label(name))
-            figure.add_trace(trace.update(legendgroup=name, showlegend=place == 1), 1, place)
-    figure.update_yaxes(title_text=Scale.of(target).title, col=1)
-    return styled(figure, 380)
+            points = {"x": column.time[known], "y": values[known, 0], "xaxis": numbered("x", place)}
+            legend = {"name": label(name), "legendgroup": name, "showlegend": place == 1}
+            traces.append(points | legend | {"mode": "lines", "line": line})
+    layout = _grid([{"title": {"text": Scale.of(plan.task.target).title}}], columns)
+    return styled({"data": traces, "layout": layout}, 380)
 
 
-def _overview(result: dict[str, Any]) -> go.Figure:
-    score, figure = main_score(result), go.Figure()
+def _overview(result: dict[str, Any]) -> Figure:
+    score, traces = main_score(result), list[dict[str, Any]]()
     for place, (name, scores) in enumerate(result["scores"].items()):
         by_shot = {shot: of[score] for shot, of in result["per_shot"][name].items() if of.get(score) is not None}
+        dots = {"x": list(by_shot.values()), "y": [place + 0.2] * len(by_shot), "text": list(by_shot)}
         marker = {"color": GUIDE, "size": 5, "opacity": 0.6}
-        figure.add_scatter(x=list(by_shot.values()), y=[place + 0.2] * len(by_shot), text=list(by_shot), marker=marker)
-        figure.data[-1].hovertemplate = "shot %{text}: %{x:.3g}<extra></extra>"
+        traces.append({**dots, "marker": marker, "hovertemplate": "shot %{text}: %{x:.3g}<extra></extra>"})
         if (value := scores[score]["value"]) is not None:
             low, high = scores[score]["interval"] or (value, value)
-            reach = {"array": [high - value], "arrayminus": [value - low]}
+            whole = {"x": [value], "y": [place], "error_x": {"array": [high - value], "arrayminus": [value - low]}}
             marker = {"color": PREDICTED, "size": 9}
-            figure.add_scatter(
-                x=[value], y=[place], error_x=reach, marker=marker, hovertemplate="%{x:.3g}<extra></extra>"
-            )
+            traces.append({**whole, "marker": marker, "hovertemplate": "%{x:.3g}<extra></extra>"})
     names = [label(name) for name in result["scores"]]
-    figure.update_traces(mode="markers", showlegend=False)
-    figure.update_yaxes(tickvals=list(range(len(names))), ticktext=names, range=[len(names) - 0.4, -0.6])
-    figure.update_xaxes(title_text=label(heading(score, result["unit"])), type="linear" if score == "auc" else "log")
-    if score != "auc":
-        figure.update_xaxes(tickformat="~g", minorloglabels="complete", dtick="D2")
-    return styled(figure, 140 + 32 * len(names))
+    scale = {} if score == "auc" else {"type": "log", "tickformat": "~g", "minorloglabels": "complete", "dtick": "D2"}
+    layout = {
+        "xaxis": {"title": {"text": label(heading(score, result["unit"]))}, **scale},
+        "yaxis": {"tickvals": list(range(len(names))), "ticktext": names, "range": [len(names) - 0.4, -0.6]},
+        "showlegend": False,
+    }
+    return styled({"data": [trace | {"mode": "markers"} for trace in traces], "layout": layout}, 140 + 32 * len(names))
 
 
-def pictures(result: dict[str, Any], plan: Plan, marks: Mapping[str, list[list[Marks]]]) -> Iterator[Picture]:
+def pictures(result: dict[str, Any], plan: Plan, marks: RowMarks) -> Iterator[Picture]:
     note = "Bars are 95% intervals. " * (len(result["shots"]) > 1) + "Grey dots are single shots." * (
         result["task"] != "disruption"
     )

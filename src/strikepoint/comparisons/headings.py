@@ -6,7 +6,11 @@ from strikepoint.report.profile_tables import SCORE_HEADINGS
 from strikepoint.report.tables import with_unit
 
 ALL_CELLS = "mean of the study's cells"
-HIGHER_IS_BETTER = {"ssim", "window_ssim", "true_alarm_rate", "auc", "mean_warning", "robustness"}
+STUDY_IMPUTER = "mean"
+"""The robustness study zeroes standardised signals, which sets them to their training mean."""
+ROBUSTNESS_SCORES = {"zero": "robustness", STUDY_IMPUTER: "robustness_with_mean_fill"}
+"""By imputer."""
+HIGHER_IS_BETTER = {"ssim", "window_ssim", "true_alarm_rate", "auc", "mean_warning", *ROBUSTNESS_SCORES.values()}
 _HEADINGS = SCORE_HEADINGS | {
     "nrmse": "NRMSE",
     "rmse_at_horizon": "RMSE",
@@ -17,6 +21,7 @@ _HEADINGS = SCORE_HEADINGS | {
     "auc": "AUC",
     "mean_warning": "Warning (s)",
     "robustness": "Robustness Score",
+    "robustness_with_mean_fill": "The same with mean-fill",
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from strikepoint.comparisons.headings import ALL_CELLS
+from strikepoint.comparisons.headings import ALL_CELLS, ROBUSTNESS_SCORES
 from strikepoint.comparisons.marks import Key, Marks
 from strikepoint.metrics.alarms import roc_areas
 from strikepoint.metrics.resampling import (
@@ -78,8 +78,8 @@ class Ledger:
             for imputer in dict.fromkeys(key.imputer for key in cells):
                 errors = np.array([scores[key] for key in cells if key.imputer == imputer])
                 scores[Key("nrmse", ALL_CELLS, imputer)] = errors.mean(axis=0)
-                if imputer == "zero":
-                    scores[Key("robustness")] = (scores[Key("nrmse")] / errors).mean(axis=0)
+                if imputer in ROBUSTNESS_SCORES:
+                    scores[Key(ROBUSTNESS_SCORES[imputer])] = (scores[Key("nrmse")] / errors).mean(axis=0)
         return scores
 
     @cached_property

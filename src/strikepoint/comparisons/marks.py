@@ -44,3 +44,7 @@ class Marks(NamedTuple):
             arrays = dict(stored)
         keys, sums = [Key(*key) for key in arrays.pop("keys").tolist()], arrays.pop("sums")
         return cls(keys, sums, {int(shot): values for shot, values in arrays.items()})
+
+
+RowMarks = dict[str, list[list[Marks]]]
+"""By row, seed and fold."""

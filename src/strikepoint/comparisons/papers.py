@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from strikepoint.comparisons.claims import Claim
-from strikepoint.comparisons.headings import heading
+from strikepoint.comparisons.headings import ROBUSTNESS_SCORES, STUDY_IMPUTER, heading
 from strikepoint.comparisons.marks import Key
 from strikepoint.metrics.profiles import SCORES
 from strikepoint.models.recipe import Recipe
@@ -97,12 +97,12 @@ def _perturbation(_: Recipe) -> Study:
 
 
 def _robustness(_: Recipe) -> Study:
-    def error(model: str, fault: str, imputer: str = "zero") -> tuple[str, Key]:
+    def error(model: str, fault: str, imputer: str = STUDY_IMPUTER) -> tuple[str, Key]:
         return model, Key("nrmse", fault, imputer)
 
     claims = [
         Claim.on("nrmse", "transformer has the lowest clean NRMSE", "transformer", *FORECASTERS),
-        Claim.on("robustness", "xgboost has the highest Robustness Score", "xgboost", *FORECASTERS),
+        Claim.on(ROBUSTNESS_SCORES[STUDY_IMPUTER], "xgboost has the highest Robustness Score", "xgboost", *FORECASTERS),
         Claim(
             "With the last 25% lost, xgboost does better than lstm",
             error("xgboost", "proximate: 25%"),
@@ -115,8 +115,8 @@ def _robustness(_: Recipe) -> Study:
         ),
     ]
     for model in ("lstm", "transformer"):
-        fills = [error(model, "dropout: 50%", imputer) for imputer in ("last", "zero", "mean")]
-        claims.append(Claim(f"The last value is the best fill for {model} under 50% dropout", fills[0], fills[1:]))
+        text = f"The last value fills 50% dropout better than the mean for {model}"
+        claims.append(Claim(text, error(model, "dropout: 50%", "last"), [error(model, "dropout: 50%")]))
     for model in FORECASTERS:
         others = [error(model, f"category: {name}") for name in CATEGORIES if name != "plasma current"]
         text = f"Of all categories, losing the current costs {model} most"

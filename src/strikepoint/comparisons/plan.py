@@ -8,7 +8,8 @@ from strikepoint.cluster import Cluster
 from strikepoint.comparisons.entries import Entry, choose_entries, require_distinct, short_names
 from strikepoint.comparisons.exam import Exam
 from strikepoint.comparisons.files import PredictionFiles
-from strikepoint.comparisons.runs import Run
+from strikepoint.comparisons.kept_shots import KeptShots
+from strikepoint.comparisons.runs import Run, digest
 from strikepoint.comparisons.splits import choose_splits
 from strikepoint.errors import InputError, concerning
 from strikepoint.models.registry import DEFAULT_PRESET, EXPORTABLE
@@ -64,7 +65,7 @@ class Plan:
     def __init__(self, dataset: Dataset, rows: Sequence[tuple[str, str]], options: Options) -> None:
         if unknown := options.keys() - Options.__annotations__.keys():
             raise InputError(f"there is no option '{min(unknown)}'. They are: {', '.join(Options.__annotations__)}.")
-        self.dataset, self.steps, self.seed = dataset, options.get("steps"), options.get("seed", 0)
+        self.dataset, self.steps, self.seed = KeptShots(dataset), options.get("steps"), options.get("seed", 0)
         minutes = options.get("minutes")
         self.seconds = training_seconds(
             DEFAULT_MINUTES if minutes is None and self.steps is None else minutes, self.steps
@@ -109,7 +110,7 @@ class Plan:
         self.scenarios = self._scenarios(options.get("scenarios"))
         self.protocol, drawn = self._protocol(), tuple(shuffled(self.shots, self.seed)[:PICTURED_SHOTS].tolist())
         self.exams = [
-            Exam(dataset, self.task, split, self.protocol, self.scenarios, self.seed, drawn) for split in splits
+            Exam(self.dataset, self.task, split, self.protocol, self.scenarios, self.seed, drawn) for split in splits
         ]
 
     def _scenarios(self, given: Sequence[str] | None) -> tuple[str, ...] | None:
@@ -152,9 +153,14 @@ class Plan:
             ),
         }
 
+    def folder_name(self, entry: Entry) -> str:
+        """The same for the same weights, under whichever label and in whichever study."""
+        first = Run(entry, self.exams[0], 0, self.steps, self.seconds, Path())
+        return f"{entry.design.name}-{digest(first.job().identity)}"
+
     def runs(self, entry: Entry, folder: Path) -> list[list[Run]]:
         """By seed and fold. A formula has one result, whatever the seed."""
-        home = folder / "runs" / entry.folder_name(self.task)
+        home = folder / "runs" / self.folder_name(entry)
         folds = [f"-fold-{fold + 1}" for fold in range(len(self.exams))] if len(self.exams) > 1 else [""]
         return [
             [

@@ -1,11 +1,11 @@
 """A comparison as the files in its folder: JSON, CSV, LaTeX and HTML."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from strikepoint.comparisons.figures import pictures
-from strikepoint.comparisons.marks import Marks
+from strikepoint.comparisons.marks import RowMarks
 from strikepoint.comparisons.plan import Plan
 from strikepoint.comparisons.tables import describe, subject, tables
 from strikepoint.report.exports import as_csv, as_latex
@@ -39,7 +39,7 @@ def shared_documents(
     return {f"{result['name']}.{suffix}": text for suffix, text in formats.items()}
 
 
-def documents(result: dict[str, Any], plan: Plan, marks: Mapping[str, list[list[Marks]]]) -> dict[str, str]:
+def documents(result: dict[str, Any], plan: Plan, marks: RowMarks) -> dict[str, str]:
     name, topic = result["name"], "disruptions" if result["task"] == "disruption" else result["target"]
     by_shot = [
         {"model": label, "shot": int(shot), **scores}

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from strikepoint.comparisons.claims import Claim
+from strikepoint.comparisons.headings import ROBUSTNESS_SCORES
 from strikepoint.comparisons.ledger import Ledger
-from strikepoint.comparisons.marks import Key, Marks
+from strikepoint.comparisons.marks import Key, RowMarks
 from strikepoint.comparisons.plan import Plan
 from strikepoint.comparisons.runs import Run
 from strikepoint.errors import InputError
@@ -20,12 +21,12 @@ from strikepoint.studies.unseen import alarm_terms
 from strikepoint.tasks.disruption import Lookahead
 from strikepoint.tasks.forecast import Forecast
 
-_OF_MANY_SHOTS = {"nrmse", "auc", "robustness"}
+_OF_MANY_SHOTS = {"nrmse", "auc", *ROBUSTNESS_SCORES.values()}
 
 
 def summarise(
     plan: Plan,
-    marks: Mapping[str, list[list[Marks]]],
+    marks: RowMarks,
     runs: Mapping[str, list[list[Run]]],
     folder: Path,
     claims: Sequence[Claim],

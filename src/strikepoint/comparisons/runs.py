@@ -1,5 +1,6 @@
 """One model, seed and fold: trained and scored as far as that is still to do."""
 
+import hashlib
 import traceback
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,7 +12,7 @@ import torch
 import xarray as xr
 from numpy.typing import NDArray
 
-from strikepoint.comparisons.entries import Entry, digest
+from strikepoint.comparisons.entries import Entry
 from strikepoint.comparisons.exam import Alarm, Exam, Steps
 from strikepoint.comparisons.marking import mark
 from strikepoint.errors import InputError
@@ -28,6 +29,10 @@ from strikepoint.tasks.task import Array
 from strikepoint.training.budget import Budget
 from strikepoint.training.job import Job, threads
 from strikepoint.training.preparation import training_scaling
+
+
+def digest(*terms: object) -> str:
+    return hashlib.sha256(repr(terms).encode()).hexdigest()[:8]
 
 
 class ModelAnswers:
@@ -89,6 +94,17 @@ class Run:
     def done(self) -> bool:
         return self.marks_file.exists() and self.model_folder.exists()
 
+    @property
+    def _fitted_by(self) -> str:
+        return self.entry.design.architecture(self.exam.task.kind).fitted_by
+
+    def job(self) -> Job:
+        """Its budget starts now."""
+        exam, budget = self.exam, Budget(self.steps, self.seconds)
+        # Minutes include reading, so no model that has some may find its shots read by another.
+        dataset = exam.dataset if self._fitted_by == "formula" else exam.dataset.on_disk
+        return Job(dataset, exam.task, exam.split, self.entry.design, self.seed, budget, self.entry.start)
+
     def complete(self) -> str | None:
         """Why it failed, if it did."""
         log = self.folder / "error.txt"
@@ -109,12 +125,10 @@ class Run:
             return
         for marks in self.folder.glob("marks-*"):
             marks.unlink()
-        exam, design = self.exam, self.entry.design
-        if design.architecture(exam.task.kind).fitted_by == "gradient":
+        if self._fitted_by == "gradient":
             # Loading Lightning would otherwise come out of the first run's minutes.
             import_module("strikepoint.training.fitting")
-        budget = Budget(self.steps, self.seconds)
-        Job(exam.dataset, exam.task, exam.split, design, self.seed, budget, self.entry.start).run(self.model_folder)
+        self.job().run(self.model_folder)
 
     def _examine(self) -> None:
         if self.marks_file.exists():

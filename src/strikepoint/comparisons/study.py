@@ -40,7 +40,7 @@ def study(
         scenarios = options.get("scenarios")
         options |= {"task": kind, "average": True, "scenarios": ["study"] if scenarios is None else scenarios}
     plan = Plan(dataset, [*rows.items(), *(row for row in further if row[0] not in rows)], options)
-    if len({entry.folder_name(plan.task) for entry in plan.entries if entry.label in rows}) < len(rows):
+    if len({plan.folder_name(entry) for entry in plan.entries if entry.label in rows}) < len(rows):
         raise InputError(f"--set makes two rows of the study {name} the same. Leave out the settings that it varies.")
     if name == "robustness":
         summary = summarise(dataset)

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
-from strikepoint.comparisons.headings import ALL_CELLS, HIGHER_IS_BETTER, heading, main_score, style
+from strikepoint.comparisons.headings import ALL_CELLS, HIGHER_IS_BETTER, ROBUSTNESS_SCORES, heading, main_score, style
+from strikepoint.metrics.profiles import SCORES
 from strikepoint.report.alarm_tables import describe_terms
 from strikepoint.report.stress_tables import IMPUTER_LABELS
 from strikepoint.report.summary_tables import failing_together_table, gap_table
@@ -12,7 +13,6 @@ from strikepoint.report.tables import Table, counted, duration, number, with_int
 
 Result = dict[str, Any]
 
-_PROFILE = ("mse", "mae", "ssim", "lsd", "lsd_hf")
 _ALARM = ("true_alarm_rate", "false_alarm_rate", "auc", "mean_warning")
 _FAIR_SHARE = 0.8
 _MOST_FAULT_COLUMNS = _FEW_SHOTS = 5
@@ -124,7 +124,7 @@ def _clean_tables(result: Result) -> Iterator[Table]:
         titles = {"": live, "window_": f"Whole windows of {method['window']} steps, scored as in the paper"}
         for view in sorted(titles, reverse=main_score(result) != "mse"):
             title = f"{titles[view]}; the target is standardised"
-            yield _score_table(title, result, [view + score for score in _PROFILE], [view + "mse"])
+            yield _score_table(title, result, [view + score for score in SCORES], [view + "mse"])
     if result["task"] == "forecast":
         scores = ["rmse_at_horizon", "rmse_along_trajectory", "rmse_at_quench", "nrmse"]
         where = "of the mean" if method["average"] else "at the horizon's end, and NRMSE of the mean"
@@ -180,7 +180,9 @@ def _fault_tables(result: Result) -> Iterator[Table]:
         return
     if ALL_CELLS in faults:
         title = "Mean NRMSE over the study's cells. The Robustness Score is a ratio, which a worse clean model raises"
-        yield _error_table(title, result, {IMPUTER_LABELS[one]: (ALL_CELLS, one) for one in imputers}, "robustness")
+        title += ". The study's own is that with mean-fill, as it zeroes standardised signals"
+        places = {IMPUTER_LABELS[one]: (ALL_CELLS, one) for one in imputers}
+        yield _error_table(title, result, places, *ROBUSTNESS_SCORES.values())
     for imputer in imputers if result["task"] != "disruption" else ():
         yield from _grid("NRMSE (change from clean)", result, imputer, error)
     for imputer in imputers if _has_alarms(result) else ():
@@ -194,6 +196,7 @@ def _conclusions(result: Result) -> Table:
         for one in result["conclusions"]
     ]
     title = "The paper's conclusions on these shots. One is undecided while a paired interval holds zero"
+    title += ". Gaps are filled with the mean, which is the study's zero" * (result["name"] == "robustness")
     return Table(title, ["Conclusion", "Here", "Strongest rival", "Score", "Rival's"], rows, text_columns=3)
 
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from strikepoint.conditioning.status import Status
 from strikepoint.divertor.device import Device
-from strikepoint.divertor.profile import FLUX_UNIT, POSITION_UNIT, factor_to, positions_of
+from strikepoint.divertor.profile import FLUX_UNIT
 from strikepoint.metrics.resampling import plain
 from strikepoint.monitor.messages import Track
 from strikepoint.monitor.strips import Strips, packed
+from strikepoint.report.scales import Places, Scale
 from strikepoint.report.tables import pretty_unit, with_unit
 from strikepoint.runtime.card import Card
 from strikepoint.runtime.stream import Step
-from strikepoint.shots.signals import Axis
 from strikepoint.tasks.forecast import Forecast
 from strikepoint.tasks.task import Array
 
@@ -21,12 +21,9 @@ _FAINT_FLUX = 0.05
 """In MW/m². Below it, the place of a profile's peak means little."""
 
 
-def _axis_layout(axis: Axis, device: Device) -> dict[str, Any]:
-    if (positions := positions_of(axis, device)) is not None:
-        return {"label": with_unit(axis.name, POSITION_UNIT), "unit": POSITION_UNIT, "positions": positions.tolist()}
-    if axis.labels and not isinstance(axis.labels[0], str):
-        return {"label": with_unit(axis.name, axis.unit), "unit": pretty_unit(axis.unit), "positions": axis.labels}
-    return {"label": f"{axis.name} (channel)", "unit": "", "positions": list(range(axis.size))}
+def _axis_layout(places: Places) -> dict[str, Any]:
+    label = with_unit(places.name, places.unit)
+    return {"label": label, "unit": pretty_unit(places.unit), "positions": places.by_channel.tolist()}
 
 
 def _band_width(step: Step) -> float:
@@ -38,8 +35,7 @@ class Panel:
         self.name, self._card, self._device, self._no_temperature = name, card, device, no_temperature
         task = self._task = card.task
         self.alarm_name = f"{'disruption' if task.kind == 'disruption' else 'temperature'} ({name})"
-        to_flux = factor_to(task.target.unit, FLUX_UNIT)
-        self._is_flux, self._factor = to_flux is not None, to_flux or 1.0
+        _, self._unit, self._factor = Scale.of(task.target)
         self._forecast = task if isinstance(task, Forecast) else None
         past = [signal for signal in task.inputs if self._forecast and signal.name == task.target.name]
         self._own_past = task.columns_of(past[0]) if past else None
@@ -47,21 +43,21 @@ class Panel:
 
     def layout(self) -> dict[str, Any]:
         card, target, forecast = self._card, self._task.target, self._forecast
-        rule = card.alarms and card.alarms.rules.get(card.design.name)
+        rule, is_flux = card.alarms and card.alarms.rules.get(card.design.name), self._unit == FLUX_UNIT
         return {
             "name": self.name,
             "design": card.design.name,
             "trainedOn": card.training.data,
             "task": self._task.kind,
             "target": target.name,
-            "unit": pretty_unit(FLUX_UNIT if self._is_flux else target.unit),
-            "axis": target.axis and _axis_layout(target.axis, self._device),
-            "faint": _FAINT_FLUX if self._is_flux else None,
+            "unit": pretty_unit(self._unit),
+            "axis": target.axis and _axis_layout(Places.of(target.axis, self._device)),
+            "faint": _FAINT_FLUX if is_flux else None,
             "horizon": forecast and forecast.horizon,
             "leads": None if (leads := self._task.lead_times) is None else leads.tolist(),
             "threshold": plain(rule.threshold) if rule else None,
             "dwell": rule.dwell if rule else None,
-            "heated": not self._no_temperature or (self._is_flux and not forecast),
+            "heated": not self._no_temperature or (is_flux and not forecast),
             "noTemperature": self._no_temperature,
         }
 

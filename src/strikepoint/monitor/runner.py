@@ -26,9 +26,8 @@ class Runner:
         # The band follows the plasma too, so only a twin that keeps all its sensors shows what a kill costs.
         self._twin = model.stream() if model.card.design.name == "sentinel" and task.kind != "disruption" else None
         self._width = task.target.width
-        self._rows: list[tuple[Array, Array, Array, Array]] = []
-        self._alarms: list[bool] = []
-        self._temperatures: list[tuple[float, float]] = []
+        self._readings: list[Array] = []
+        self._steps: list[Step] = []
         # The first step allocates, and would miss its deadline.
         self.step(np.full(len(self.dead), np.nan, np.float32))
         self.reset()
@@ -41,20 +40,18 @@ class Runner:
 
     def step(self, readings: Array) -> None:
         self._intact: Step | None = self._twin.step(readings) if self._twin else None
-        readings = np.where(self.dead, np.nan, readings)
-        step = self._newest = self._stream.step(readings)
-        last = slice(-self._width, None)
-        self._rows.append((readings, step.value.ravel()[last], step.lower.ravel()[last], step.upper.ravel()[last]))
-        self._alarms.append(bool(step.heat.alarm if step.heat else step.alarm))
-        if step.heat:
-            self._temperatures.append((step.heat.temperature.max(), step.heat.temperature_upper.max()))
+        self._readings.append(readings := np.where(self.dead, np.nan, readings))
+        self._steps.append(self._stream.step(readings))
 
     def take_track(self) -> Track:
-        readings, value, lower, upper = (np.array(column, np.float32) for column in zip(*self._rows, strict=True))
-        temperatures = np.array(self._temperatures, np.float32) if self._temperatures else None
-        track = Track(readings, value, lower, upper, np.array(self._alarms), temperatures, self._newest, self._intact)
+        readings, steps, last = np.array(self._readings, np.float32), self._steps, slice(-self._width, None)
+        rows = [(step.value.ravel()[last], step.lower.ravel()[last], step.upper.ravel()[last]) for step in steps]
+        value, lower, upper = (np.array(field, np.float32) for field in zip(*rows, strict=True))
+        alarms = np.array([bool(step.heat.alarm if step.heat else step.alarm) for step in steps])
+        heats = [(step.heat.temperature, step.heat.temperature_upper) for step in steps if step.heat]
+        temperatures = np.array(heats, np.float32).reshape(len(steps), 2, -1).max(axis=2) if heats else None
         self._forget()
-        return track
+        return Track(readings, value, lower, upper, alarms, temperatures, steps[-1], self._intact)
 
     def _forget(self) -> None:
-        self._rows, self._alarms, self._temperatures = [], [], []
+        self._readings, self._steps = [], []

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 from scipy.special import logit
 
@@ -13,7 +12,7 @@ from strikepoint.metrics.alarms import Series
 from strikepoint.report import sensor_figures
 from strikepoint.report.gallery import MOST_SHOTS, Drawing, Gallery, evenly
 from strikepoint.report.panels import Panels
-from strikepoint.report.pictures import GUIDE, MEASURED, PREDICTED, Picture, colour, label, styled
+from strikepoint.report.pictures import GUIDE, MEASURED, PREDICTED, Figure, Picture, colour, label, styled
 from strikepoint.report.tables import duration
 from strikepoint.report.thinning import line_steps
 from strikepoint.runtime.model import Model
@@ -38,7 +37,7 @@ def _stretched(risk: Series) -> Series:
     return np.asarray(logit(risk.clip(1e-6, 1 - 1e-6)))
 
 
-def _curves(evaluation: dict[str, Any]) -> go.Figure:
+def _curves(evaluation: dict[str, Any]) -> Figure:
     method = evaluation["method"]
     titles = ["ROC; dots are the thresholds as set", "Warning times at those thresholds"]
     figure = make_subplots(1, 2, subplot_titles=titles, horizontal_spacing=0.12)
@@ -88,7 +87,7 @@ def _curves(evaluation: dict[str, Any]) -> go.Figure:
     figure.update_yaxes(tickformat=".0%", range=[-0.02, 1.02])
     figure.update_yaxes(title_text="Disruptions warned of, however early", col=1)
     figure.update_yaxes(title_text="Disruptions with at least this warning", col=2)
-    return styled(figure, 430).update_layout(legend={"x": 1.01, "tracegroupgap": 0})
+    return styled(figure.update_layout(legend={"x": 1.01, "tracegroupgap": 0}).to_dict(), 430)
 
 
 def _drawing(model: Model, task: Disruption, dataset: Dataset, evaluation: dict[str, Any], number: int) -> Drawing:
@@ -100,9 +99,9 @@ def _drawing(model: Model, task: Disruption, dataset: Dataset, evaluation: dict[
     for name, shade, dash in [("alarm", colour(1), "dash"), ("disruption", MEASURED, "solid")]:
         if (when := of[f"{name}_time"]) is not None:
             marks.append((name, np.array([when] * 2), np.array([-_REACH, _REACH]), shade, dash))
-    ticks = {"tickvals": _stretched(np.array(_TICKS)), "ticktext": [f"{tick:g}" for tick in _TICKS]}
+    ticks = {"tickvals": _stretched(np.array(_TICKS)).tolist(), "ticktext": [f"{tick:g}" for tick in _TICKS]}
 
-    def figure(most: int) -> go.Figure:
+    def figure(most: int) -> Figure:
         panels = Panels(time, task.rate, most)
         panels.start("Risk of disruption", 240, title={"text": "risk"}, range=[-_REACH, _REACH], **ticks)
         if (highest > lowest).any():
@@ -117,8 +116,7 @@ def _drawing(model: Model, task: Disruption, dataset: Dataset, evaluation: dict[
             panels.line(readings[:, task.columns_of(task.current).start], "current", MEASURED, 1.2, showlegend=False)
         sensor_figures.add_sensor_panel(panels, task, output.health)
         # The disruption often ends the shot, and would hide in the frame.
-        end = max(time[-1], of["disruption_time"] or time[-1]) + 0.02 * (time[-1] - time[0]) + panels.step
-        return panels.figure().update_xaxes(range=[time[0], end])
+        return panels.figure(max(0, (of["disruption_time"] or time[-1]) - time[-1]) + 0.02 * (time[-1] - time[0]))
 
     return Drawing(len(time), figure)
 

@@ -5,13 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import plotly.graph_objects as go
 from numpy.typing import NDArray
 
 from strikepoint.report import sensor_figures
 from strikepoint.report.gallery import Drawing, Gallery, by_error
 from strikepoint.report.panels import Panels
-from strikepoint.report.pictures import BAND, MEASURED, PREDICTED, Picture, colour, label, styled
+from strikepoint.report.pictures import BAND, MEASURED, PREDICTED, Figure, Picture, colour, label, styled
 from strikepoint.report.scales import Scale
 from strikepoint.report.tables import duration
 from strikepoint.runtime.model import Model
@@ -25,15 +24,17 @@ _FANS = 60
 _POINTS_IN_FAN = 20
 
 
-def _error_by_lead(evaluation: dict[str, Any], scale: Scale) -> go.Figure:
-    figure = go.Figure()
+def _error_by_lead(evaluation: dict[str, Any], scale: Scale) -> Figure:
+    traces = []
     for place, (name, scores) in enumerate(evaluation["scores"].items()):
         errors = [error and scale.factor * error for error in scores["rmse_by_lead"]]
-        line = {"color": colour(place)}
-        figure.add_scatter(x=evaluation["method"]["leads"], y=errors, name=label(name), mode="lines", line=line)
-    figure.update_xaxes(title_text="Time ahead (s)", rangemode="tozero")
-    figure.update_yaxes(title_text=label("RMSE", scale.unit), type="log", minorloglabels="complete")
-    return styled(figure, 380)
+        style = {"name": label(name), "mode": "lines", "line": {"color": colour(place)}}
+        traces.append({"x": evaluation["method"]["leads"], "y": errors, **style})
+    layout = {
+        "xaxis": {"title": {"text": "Time ahead (s)"}, "rangemode": "tozero"},
+        "yaxis": {"title": {"text": label("RMSE", scale.unit)}, "type": "log", "minorloglabels": "complete"},
+    }
+    return styled({"data": traces, "layout": layout}, 380)
 
 
 def _add_fans(panels: Panels, forecasts: Array, leads: NDArray[np.float64], horizon_steps: int) -> None:
@@ -73,7 +74,7 @@ def _drawing(model: Model, task: Forecast, dataset: Dataset, number: int) -> Dra
     span = [low - 0.2 * (high - low), high + 0.2 * (high - low)]
     reach = np.array([0, task.horizon]) if task.average else leads[points] / task.rate
 
-    def figure(most: int) -> go.Figure:
+    def figure(most: int) -> Figure:
         panels, name = Panels(time, task.rate, most), label(task.target.channels[channel], scale.unit)
         panels.start("Measured and forecast", 280, title={"text": name}, range=span)
         _add_fans(panels, forecasts, reach, task.horizon_steps)

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import plotly.graph_objects as go
 
 from strikepoint.progress import track
 from strikepoint.report.maps import Maps
 from strikepoint.report.packing import packed, packed_json
-from strikepoint.report.pictures import Picture
+from strikepoint.report.pictures import Figure, Picture
 from strikepoint.report.tables import duration, number, pretty_unit
 from strikepoint.report.thinning import stretch_for
 from strikepoint.shots.dataset import Dataset
@@ -25,7 +24,7 @@ class Drawing(NamedTuple):
     """A shot that has been predicted, and can be drawn in any detail."""
 
     steps: int
-    figure: Callable[[int], go.Figure]
+    figure: Callable[[int], Figure]
     """With at most so many steps in a line."""
     maps: Maps | None = None
 
@@ -71,8 +70,12 @@ def evenly(shots: Sequence[int], most: int) -> list[int]:
     return [shots[place] for place in np.linspace(0, len(shots) - 1, min(most, len(shots))).round().astype(int)]
 
 
+def _origin(dataset: Dataset, shot: int) -> str:
+    return f"Shot {shot}, {dataset.origin([shot])}"
+
+
 def _caption(gallery: Gallery, dataset: Dataset, shot: int) -> str:
-    return ", ".join(filter(None, [f"Shot {shot}", dataset.origin([shot]), gallery.model, gallery.named.get(shot)]))
+    return ", ".join(filter(None, [_origin(dataset, shot), gallery.model, gallery.named.get(shot)]))
 
 
 def _pack(drawing: Drawing, most: int, caption: str, origin: str, rate: float) -> tuple[str, str]:
@@ -89,14 +92,16 @@ def _pack(drawing: Drawing, most: int, caption: str, origin: str, rate: float) -
 def packed_shots(gallery: Gallery, dataset: Dataset, rate: float) -> Iterator[PackedShot]:
     """Each shot in the most detail that fits its share of the bytes that are left."""
     left, needs = MOST_BYTES, [min(_MOST_STEPS, dataset.records[shot].steps) for shot in gallery.summaries]
+    steps_a_byte = 1.0
     for place, shot in enumerate(track(list(gallery.summaries), "Drawing shots")):
         drawing, share = gallery.draw(shot), left * needs[place] / sum(needs[place:])
-        most, origin = min(_MOST_STEPS, drawing.steps), f"Shot {shot}, {dataset.origin([shot])}"
         while True:
-            parts = _pack(drawing, most, _caption(gallery, dataset, shot), origin, rate)
-            if (size := sum(map(len, parts))) <= share or most <= _FEWEST_STEPS:
+            # The last try, of this shot or the one before, tells how much will fit.
+            most = min(_MOST_STEPS, drawing.steps, max(_FEWEST_STEPS, int(0.9 * share * steps_a_byte)))
+            parts = _pack(drawing, most, _caption(gallery, dataset, shot), _origin(dataset, shot), rate)
+            steps_a_byte = most / (size := sum(map(len, parts)))
+            if size <= share or most <= _FEWEST_STEPS:
                 break
-            most = max(_FEWEST_STEPS, int(0.9 * most * share / size))
         left -= size
         why = f" ({gallery.named[shot]})" if gallery.named.get(shot) else ""
         yield PackedShot(shot, f"Shot {shot}: {gallery.summaries[shot]}{why}", *parts)

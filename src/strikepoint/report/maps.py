@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import plotly.graph_objects as go
 from numpy.typing import NDArray
 
 from strikepoint.report.packing import quantised
 from strikepoint.report.panels import Panels, band_traces
-from strikepoint.report.pictures import DIVERGING, MEASURED, PREDICTED, SEQUENTIAL, label, styled
+from strikepoint.report.pictures import DIVERGING, MEASURED, PREDICTED, SEQUENTIAL, Figure, label, styled
 from strikepoint.report.scales import Places, Scale
 from strikepoint.report.thinning import heights, highest_steps, pooled, spacing, stretch_for
 from strikepoint.tasks.task import Array
@@ -48,22 +47,22 @@ class Maps:
         firsts = np.arange(0, len(places.order), math.ceil(len(places.order) / MOST_CHANNELS))
         positions = np.add.reduceat(places.positions, firsts) / np.diff(firsts, append=len(places.order))
         names = [places.names[first] for first in firsts] if places.names else []
-        fields = np.stack([np.fmax.reduceat(field[:, places.order], firsts, axis=1) for field in fields])
+        fields = np.take(fields, places.order, axis=2)
+        if len(firsts) < len(places.order):
+            fields = np.fmax.reduceat(fields, firsts, axis=2)
         marked = [*marked, int(np.nanargmax(heights(fields[0])))]
         return cls(time, 1 / rate, fields, scale, places._replace(positions=positions, names=names), marked)
 
     def add_panels(self, panels: Panels) -> None:
         """Still empty: the page fills them for each zoom, and `filled` for a saved figure."""
         for place, title in enumerate(_TITLES):
-            panels.start(title, _MAP_HEIGHT, **self.places.axis(), matches="y" if place else None)
+            panels.start(title, _MAP_HEIGHT, **self.places.axis(), **({"matches": "y"} if place else {}))
             scale = "coloraxis2" if title == _TITLES[-1] else "coloraxis"
             panels.add(type="heatmap", y=self.places.positions, coloraxis=scale, hoverinfo="none")
 
-    def with_colour_bars(self, figure: go.Figure) -> go.Figure:
+    def with_colour_bars(self, figure: Figure) -> Figure:
         low, high = colour_range(self.fields[0])
-        top, middle, bottom = (
-            axis.domain for axis in (figure.layout.yaxis, figure.layout.yaxis2, figure.layout.yaxis3)
-        )
+        top, middle, bottom = (figure["layout"][axis]["domain"] for axis in ("yaxis", "yaxis2", "yaxis3"))
 
         def bar(title: str, start: float, end: float) -> dict[str, Any]:
             place = {"x": 1.005, "y": start, "len": end - start, "yanchor": "bottom", "ypad": 0, "thickness": 12}
@@ -72,23 +71,22 @@ class Maps:
         values = {"cmin": low, "cmax": high, "colorbar": bar(self.scale.title, middle[0], top[1])}
         reach, error = (high - low) / 2, label("error", self.scale.unit)
         errors = {"cmin": -reach, "cmax": reach, "colorbar": bar(error, *bottom)}
-        return figure.update_layout(
-            coloraxis={"colorscale": SEQUENTIAL, **values}, coloraxis2={"colorscale": DIVERGING, **errors}
-        )
+        scales = {"coloraxis": {"colorscale": SEQUENTIAL, **values}, "coloraxis2": {"colorscale": DIVERGING, **errors}}
+        return figure | {"layout": figure["layout"] | scales}
 
-    def filled(self, figure: go.Figure) -> go.Figure:
-        figure, (measured, predicted) = go.Figure(figure), self.fields[:2]
-        for heatmap, profiles in zip(figure.data, (measured, predicted, predicted - measured), strict=False):
+    def filled(self, figure: Figure) -> Figure:
+        traces, (measured, predicted) = list(figure["data"]), self.fields[:2]
+        for place, profiles in enumerate((measured, predicted, predicted - measured)):
             stretch = max(math.ceil(len(self.time) / _SAVED_COLUMNS), spacing(heights(profiles)))
             first = self.time[0] + (stretch - 1) / 2 * self.step
-            heatmap.update(z=pooled(profiles, stretch).T, x0=first, dx=stretch * self.step)
-        return figure
+            traces[place] = traces[place] | {"z": pooled(profiles, stretch).T, "x0": first, "dx": stretch * self.step}
+        return figure | {"data": traces}
 
     @property
     def first_time(self) -> float:
         return float(self.time[self.marked[0]])
 
-    def profile_figure(self) -> go.Figure:
+    def profile_figure(self) -> Figure:
         measured, predicted, lower, upper = self.fields[:, self.marked[0]]
         x = {"x": self.places.positions}
         dots = {"mode": "lines+markers", "marker": {"size": 4}, "line": {"color": MEASURED, "width": 0.6}}
@@ -97,13 +95,14 @@ class Maps:
             x | dots | {"y": measured, "name": "measured"},
             x | {"y": predicted, "name": "predicted", "mode": "lines", "line": {"color": PREDICTED, "width": 2}},
         ]
+        corner = {"x": 0.99, "xanchor": "right", "y": 0.99}
         layout = {
-            "xaxis": {"range": self.places.positions[[0, -1]], **self.places.axis()},
+            "xaxis": {"range": self.places.positions[[0, -1]].tolist(), **self.places.axis()},
             "yaxis": {"title": {"text": self.scale.title}, "hoverformat": ".3~g"},
-            "legend": {"x": 0.99, "xanchor": "right", "y": 0.99, "traceorder": "reversed", "tracegroupgap": 0},
+            "legend": corner | {"traceorder": "reversed", "tracegroupgap": 0, "bgcolor": "rgba(255,255,255,0.7)"},
             "hovermode": "x",
         }
-        return styled(go.Figure(traces, layout), 400).update_layout(legend_bgcolor="rgba(255,255,255,0.7)")
+        return styled({"data": traces, "layout": layout}, 400)
 
     def for_page(self, most: int) -> tuple[dict[str, Any], bytes]:
         """Whole steps, so that the cursor shows a real moment: of each stretch, the highest in either map."""

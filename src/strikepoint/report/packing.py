@@ -1,11 +1,12 @@
 """Data as it lies in the page: gzip in base64, in which no user's text can end a script."""
 
 import gzip
+import json
 from base64 import b64encode
 from typing import Any
 
 import numpy as np
-from plotly.io.json import to_json_plotly
+from plotly.utils import PlotlyJSONEncoder
 
 from strikepoint.tasks.task import Array
 
@@ -17,7 +18,17 @@ def packed(content: str | bytes) -> str:
 
 
 def packed_json(content: Any) -> str:
-    return packed(to_json_plotly(content))
+    return packed(json.dumps(content, cls=_Encoder, separators=(",", ":")))
+
+
+class _Encoder(PlotlyJSONEncoder):  # type: ignore[misc]
+    def default(self, value: Any) -> Any:
+        """Arrays go in the binary form that plotly.js reads."""
+        if not isinstance(value, np.ndarray):
+            return super().default(value)
+        kind = {np.uint8: "u1", np.float32: "f4"}.get(value.dtype.type, "f8")
+        data = b64encode(value.astype(f"<{kind}").tobytes()).decode()
+        return {"dtype": kind, "bdata": data, "shape": ",".join(map(str, value.shape))}
 
 
 def quantised(fields: Array) -> tuple[dict[str, Any], bytes]:

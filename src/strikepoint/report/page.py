@@ -37,11 +37,16 @@ def _source(name: str) -> str:
     return files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
+@cache
+def _templates() -> Environment:
+    templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
+    templates.filters |= {"counted": counted, "number": number, "unit": pretty_unit, "packed_json": packed_json}
+    return templates
+
+
 def render(template: str, **parts: Any) -> str:
     """`frame.html` takes a title, a description, tables and pictures. `page.html` adds shots and provenance."""
-    pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
-    pages.filters |= {"counted": counted, "number": number, "unit": pretty_unit, "packed_json": packed_json}
-    return pages.get_template(template).render(plotly=_packed_plotly, source=_source, **parts)
+    return _templates().get_template(template).render(plotly=_packed_plotly, source=_source, **parts)
 
 
 def _drawn(model: Model, dataset: Dataset, result: dict[str, Any]) -> tuple[list[Picture], Gallery | None]:

@@ -4,10 +4,9 @@ from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
-import plotly.graph_objects as go
 from numpy.typing import NDArray
 
-from strikepoint.report.pictures import BAND, MARGIN, styled
+from strikepoint.report.pictures import BAND, MARGIN, Figure, numbered, styled
 from strikepoint.report.thinning import Steps, line_steps
 from strikepoint.tasks.task import Array
 
@@ -35,8 +34,8 @@ class Panels:
         place = len(self._panels)
         if trace.get("showlegend", True) and trace["type"] != "heatmap":
             self._legends.add(place)
-            trace["legend"] = _numbered("legend", place)
-        self._traces.append(trace | {"yaxis": _numbered("y", place)})
+            trace["legend"] = numbered("legend", place)
+        self._traces.append(trace | {"yaxis": numbered("y", place)})
 
     def line(self, values: Array, name: str, shade: str, width: float = 1.0, **style: Any) -> None:
         points = self.points(values, line_steps(values, self.most))
@@ -51,12 +50,13 @@ class Panels:
         times = {"x0": self.time[0], "dx": self.step} if len(steps) == len(self.time) else {"x": self.time[steps]}
         return times | {"y": values[steps].astype(np.float32)}
 
-    def figure(self) -> go.Figure:
+    def figure(self, overhang: float = 0.0) -> Figure:
+        """The time axis goes on for `overhang` seconds after the shot."""
         total = sum(height + _TITLE_ROOM for _, height, _ in self._panels) - _TITLE_ROOM
-        ends = [self.time[0] - self.step / 2, self.time[-1] + self.step / 2]
+        ends = [self.time[0] - self.step / 2, self.time[-1] + self.step / 2 + overhang]
         clock: dict[str, Any] = {"title": {"text": "Time (s)"}, "range": ends}
         clock |= {
-            "anchor": _numbered("y", len(self._panels)),
+            "anchor": numbered("y", len(self._panels)),
             "mirror": "allticks",
             "ticklen": 3,
             "hoverformat": ".4~f",
@@ -65,7 +65,7 @@ class Panels:
         above = 0
         for place, (title, height, axis) in enumerate(self._panels, start=1):
             top, bottom = 1 - above / total, 1 - (above + height) / total
-            layout[_numbered("yaxis", place)] = {"domain": [bottom, top], "nticks": 6, "hoverformat": ".4~g", **axis}
+            layout[numbered("yaxis", place)] = {"domain": [bottom, top], "nticks": 6, "hoverformat": ".4~g", **axis}
             corner = {"y": top, "yanchor": "bottom", "xref": "paper", "yref": "paper"}
             text = f"({ascii_lowercase[place - 1]}) {title}"
             layout["annotations"].append(
@@ -73,10 +73,6 @@ class Panels:
             )
             if place in self._legends:
                 style = {"orientation": "h", "traceorder": "normal", "bgcolor": "rgba(0,0,0,0)", "font": {"size": 11}}
-                layout[_numbered("legend", place)] = {"x": 1, "xanchor": "right", **corner, **style}
+                layout[numbered("legend", place)] = {"x": 1, "xanchor": "right", **corner, **style}
             above += height + _TITLE_ROOM
-        return styled(go.Figure(self._traces, layout), total + MARGIN["t"] + MARGIN["b"])
-
-
-def _numbered(name: str, place: int) -> str:
-    return f"{name}{place}" if place > 1 else name
+        return styled({"data": self._traces, "layout": layout}, total + MARGIN["t"] + MARGIN["b"])

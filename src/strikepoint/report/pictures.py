@@ -3,14 +3,17 @@
 from html import escape
 from typing import Any, NamedTuple
 
-import plotly.graph_objects as go
+from plotly.colors import get_colorscale
 
 from strikepoint.report.tables import with_unit
+
+Figure = dict[str, Any]
+"""Plotly's `data` and `layout` as plain values, which are made many times faster than its checked objects."""
 
 MEASURED, PREDICTED, BAND, GUIDE = "#222222", "#D55E00", "rgba(213, 94, 0, 0.22)", "#888888"
 COLOURS = (PREDICTED, "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", MEASURED)
 """Okabe and Ito's, which every kind of colour vision tells apart."""
-SEQUENTIAL, DIVERGING = "Inferno", "RdBu_r"
+SEQUENTIAL, DIVERGING = get_colorscale("Inferno"), get_colorscale("RdBu_r")
 """Their lightness alone carries the size of a value."""
 FULL_WIDTH = 1000
 MARGIN = {"l": 70, "r": 30, "t": 48, "b": 70}
@@ -28,30 +31,27 @@ _AXIS = {
     "exponentformat": "power",
     "title": {"standoff": 8, "font": {"size": 13}},
 }
-_PAPER = go.layout.Template(
-    layout={
-        "font": {"family": "Helvetica, Arial, Liberation Sans, sans-serif", "size": 12, "color": MEASURED},
-        "xaxis": _AXIS,
-        "yaxis": _AXIS,
-        "hoverlabel": {"bgcolor": "white", "font": {"color": MEASURED}, "namelength": -1},
-    }
-)
+_PAPER = {
+    "font": {"family": "Helvetica, Arial, Liberation Sans, sans-serif", "size": 12, "color": MEASURED},
+    "xaxis": _AXIS,
+    "yaxis": _AXIS,
+    "hoverlabel": {"bgcolor": "white", "font": {"color": MEASURED}, "namelength": -1},
+}
 
 
 class Picture(NamedTuple):
     caption: str
     """Says whether the data are simulated or real."""
-    figure: go.Figure
+    figure: Figure
     note: str = ""
     width: int = FULL_WIDTH
     """In pixels, once saved."""
 
-    def stamped(self) -> dict[str, Any]:
+    def stamped(self) -> Figure:
         """The figure with the caption in its corner, so that no copy of it loses the origin of its data."""
-        figure: dict[str, Any] = self.figure.to_dict()
         place = {"x": 1, "xanchor": "right", "y": 0, "yanchor": "bottom", "pad": {"r": 6, "b": 6}}
-        figure["layout"]["title"] = {"text": label(self.caption), "font": {"size": 11, "color": "#666666"}, **place}
-        return figure
+        title = {"text": label(self.caption), "font": {"size": 11, "color": "#666666"}, **place}
+        return self.figure | {"layout": self.figure["layout"] | {"title": title}}
 
 
 def label(name: str, unit: str = "") -> str:
@@ -63,6 +63,12 @@ def colour(place: int) -> str:
     return COLOURS[place % len(COLOURS)]
 
 
-def styled(figure: go.Figure, height: int) -> go.Figure:
-    figure.update_annotations(font_size=13)
-    return figure.update_layout(template=_PAPER, height=height, margin=MARGIN)
+def numbered(name: str, place: int) -> str:
+    """What Plotly calls an axis or a legend, counting from 1."""
+    return f"{name}{place}" if place > 1 else name
+
+
+def styled(figure: Figure, height: int) -> Figure:
+    layout = figure["layout"] | {"template": {"layout": _PAPER}, "height": height, "margin": MARGIN}
+    layout["annotations"] = [note | {"font": {"size": 13}} for note in layout.get("annotations", ())]
+    return {"data": figure["data"], "layout": layout}

@@ -5,14 +5,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import plotly.graph_objects as go
 
 from strikepoint.divertor.device import Device
+from strikepoint.divertor.profile import positions_of
 from strikepoint.report import sensor_figures
+from strikepoint.report.divertor_figures import Load
 from strikepoint.report.gallery import Drawing, Gallery, by_error
 from strikepoint.report.maps import MOST_CHANNELS, Maps
 from strikepoint.report.panels import Panels
-from strikepoint.report.pictures import MEASURED, PREDICTED, colour, label
+from strikepoint.report.pictures import MEASURED, PREDICTED, Figure, colour, label
 from strikepoint.report.scales import Places, Scale
 from strikepoint.runtime.model import Model
 from strikepoint.runtime.predictor import run_shot
@@ -47,22 +48,27 @@ def _add_peaks(panels: Panels, fields: Array, scale: Scale, moments: Moments) ->
         )
 
 
-def _drawing(model: Model, dataset: Dataset, device: Device, all_moments: Moments, number: int) -> Drawing:
+def _drawing(model: Model, dataset: Dataset, physics: Mapping[str, Any], number: int) -> Drawing:
     task, scale = model.card.task, Scale.of(model.card.task.target)
     shot, (readings, measured) = read_labelled(model, dataset, number)
     time, output = shot["time"].to_numpy(), run_shot(model.predictor, readings)
     fields = np.stack([measured, output.value, output.lower, output.upper])
     fields *= scale.factor
-    moments, maps = [moment for moment in all_moments if moment["shot"] == number], None
+    moments = [moment for moment in physics.get("worst_moments", ()) if moment["shot"] == number]
+    device, maps, load = Device.model_validate(physics.get("device") or {}), None, None
     if (axis := task.target.axis) and axis.size > 1:
         marked = [int(np.abs(time - moment["time"]).argmin()) for moment in moments]
         maps = Maps.of(time, task.rate, fields, scale, Places.of(axis, device), marked)
+        if physics:
+            load = Load.of(time, fields, positions_of(axis, device), device, physics["loaded_above"])
 
-    def figure(most: int) -> go.Figure:
+    def figure(most: int) -> Figure:
         panels = Panels(time, task.rate, most)
         if maps:
             maps.add_panels(panels)
             _add_peaks(panels, fields, scale, moments)
+            if load:
+                load.add_panels(panels)
         else:
             panels.start("Measured and predicted", 260, title={"text": scale.title})
             _add_lines(panels, *fields[..., 0])
@@ -86,10 +92,17 @@ def gallery(model: Model, dataset: Dataset, evaluation: dict[str, Any]) -> Galle
             "stay visible. Colours saturate at the most extreme 0.2% of the shot's measured values, and white in (a) "
             "was not measured. The band in (d) is that of the position where the prediction peaks."
         )
+    if physics and "strike_point" in physics["scores"][evaluation["model"]]:
+        note += (
+            f" Strike points are Eich fits at some of the steps above {physics['loaded_above']:.2g} MW/m², "
+            "and a measured one is shown where its fit is good."
+        )
+    if physics and "temperature" in physics["scores"][evaluation["model"]]:
+        note += " Temperatures are computed from the measured and from the predicted flux."
     if target.width > MOST_CHANNELS:
         note += f" Neighbouring channels are merged to their highest value, to leave at most {MOST_CHANNELS}."
     scores = {int(shot): of[evaluation["model"]]["newest_step"] for shot, of in evaluation["per_shot"].items()}
     errors = {shot: of["rmse_in_unit"] and scale.factor * of["rmse_in_unit"] for shot, of in scores.items()}
     choice = by_error(errors, scale.unit, [moment["shot"] for moment in moments])
-    draw = partial(_drawing, model, dataset, Device.model_validate(physics.get("device") or {}), moments)
+    draw = partial(_drawing, model, dataset, physics)
     return Gallery(evaluation["model"], *choice, f"{note} {sensor_figures.NOTE}", draw, moments)

@@ -17,7 +17,7 @@ _LONGEST_NAME = 80
 def _jobs(pictures: Sequence[Picture], folder: Path) -> Iterator[dict[str, Any]]:
     for place, picture in enumerate(pictures, start=1):
         name = "-".join(re.findall(r"[a-z0-9]+", picture.caption.lower()))[:_LONGEST_NAME]
-        figure, size = picture.stamped(), {"width": picture.width, "height": picture.figure.layout.height}
+        figure, size = picture.stamped(), {"width": picture.width, "height": picture.figure["layout"]["height"]}
         for suffix, scale in _SCALES.items():
             options = {"format": suffix, "scale": scale, **size}
             yield {"fig": figure, "path": folder / f"{place:02}-{name}.{suffix}", "opts": options}

@@ -47,14 +47,22 @@ class Places(NamedTuple):
         if positions is None and axis.labels and not names:
             positions, unit = np.array(axis.labels, float), axis.unit
         if positions is None or len(np.unique(positions)) < axis.size:
-            return cls(name, "" if names else "index", indices.astype(float), indices, names)
+            return cls(f"{name} (channel)", "", indices.astype(float), indices, names)
         order = np.argsort(positions)
         if not factor_to(axis.unit, POSITION_UNIT) and unit == POSITION_UNIT:
             name = "position"
         return cls(name, unit, np.asarray(positions[order], float), order, [])
 
+    @property
+    def by_channel(self) -> NDArray[np.float64]:
+        return self.positions[np.argsort(self.order)]
+
     def axis(self, most_names: int = 8) -> dict[str, object]:
         """For Plotly."""
         every = -(-len(self.names) // most_names)
-        names = {"tickvals": self.positions[::every], "ticktext": [*map(label, self.names[::every])]} if every else {}
+        names = (
+            {"tickvals": self.positions[::every].tolist(), "ticktext": [*map(label, self.names[::every])]}
+            if every
+            else {}
+        )
         return {"title": {"text": label(self.name, self.unit)}, **names}

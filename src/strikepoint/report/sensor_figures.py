@@ -1,7 +1,7 @@
 """Which inputs were missing or rejected, and when, as a panel on a shot's time axis."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +58,8 @@ def spells(states: NDArray[np.uint8], most: int) -> list[Spell]:
 
 def _rows(task: Task, health: NDArray[np.uint8]) -> Iterator[_Row]:
     """A row for each of the most troubled signals, and one for all the others."""
-    columns = [np.arange(health.shape[1])[task.columns_of(signal)] for signal in task.inputs]
+    ends = accumulate((signal.width for signal in task.inputs), initial=0)
+    columns = [np.arange(start, stop) for start, stop in pairwise(ends)]
     trouble = np.array([health[:, own].any(axis=1).sum() for own in columns])
     named = [place for place in np.argsort(-trouble, kind="stable")[:_MOST_ROWS] if trouble[place]]
     if len(named) == len(columns) - 1:
@@ -94,7 +95,7 @@ def add_sensor_panel(panels: Panels, task: Task, health: NDArray[np.uint8]) -> N
     for state, (name, shade) in _LOOKS.items():
         if own := [(at, spell) for at, spell in found if spell.state == state]:
             shapes = ["/" if spell.share < 1 else "" for _, spell in own]
-            hatching = {"shape": shapes, "size": 6, "solidity": 0.35} if any(shapes) else None
+            hatching = {"pattern": {"shape": shapes, "size": 6, "solidity": 0.35}} if any(shapes) else {}
             panels.add(
                 type="bar",
                 orientation="h",
@@ -104,7 +105,7 @@ def add_sensor_panel(panels: Panels, task: Task, health: NDArray[np.uint8]) -> N
                 x=[(spell.stop - spell.start) * panels.step for _, spell in own],
                 width=0.75,
                 # The outline keeps a fault of one step visible.
-                marker={"color": shade, "line": {"color": shade, "width": 1}, "pattern": hatching},
+                marker={"color": shade, "line": {"color": shade, "width": 1}, **hatching},
                 hovertext=[words(rows[at], spell) for at, spell in own],
                 hoverinfo="text",
             )

@@ -8,7 +8,7 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from strikepoint.report.pictures import GUIDE, MEASURED, Picture, colour, label, styled
+from strikepoint.report.pictures import GUIDE, MEASURED, Figure, Picture, colour, label, styled
 from strikepoint.report.stress_tables import IMPUTER_LABELS, MOST_RANKED, Result, by_model, cell_name, is_alarm
 from strikepoint.report.tables import number
 
@@ -54,7 +54,7 @@ def _error_range(results: dict[str, Result], keys: tuple[str, ...], margin: floa
     return [math.log10(min(errors)) - margin, math.log10(max(errors)) + margin] if errors else None
 
 
-def _degradation(result: Result, error_range: list[float] | None) -> go.Figure | None:
+def _degradation(result: Result, error_range: list[float] | None) -> Figure | None:
     graded = {
         scenario: cells
         for scenario in _SEVERITIES
@@ -85,7 +85,7 @@ def _degradation(result: Result, error_range: list[float] | None) -> go.Figure |
     else:
         figure.update_yaxes(type="log", range=error_range, tickvals=_TICKS, ticktext=_TICK_LABELS)
     figure.update_yaxes(title_text="True and false alarms" if alarm else "NRMSE", col=1)
-    return styled(figure, 60 + 270 * rows)
+    return styled(figure.to_dict(), 60 + 270 * rows)
 
 
 def _shade_and_text(scores: Result | None, alarm: bool) -> tuple[float, str]:
@@ -98,7 +98,7 @@ def _shade_and_text(scores: Result | None, alarm: bool) -> tuple[float, str]:
     )
 
 
-def _grid(results: dict[str, Result], key: str) -> go.Figure:
+def _grid(results: dict[str, Result], key: str) -> Figure:
     """Faults down, and across each model with each of the imputers that any of these faults takes."""
     first = next(iter(results.values()))
     alarm, applying = is_alarm(first), {place: cell for place, cell in enumerate(first[key]) if cell["applies"]}
@@ -130,7 +130,7 @@ def _grid(results: dict[str, Result], key: str) -> go.Figure:
         autorange="reversed", dtick=1, ticks="", ticklabelstandoff=6, showline=False
     )
     figure.update_xaxes(side="top", ticks="", showline=False, automargin=True)
-    return styled(figure, max(280, 150 + 20 * len(rows)))
+    return styled(figure.to_dict(), max(280, 150 + 20 * len(rows)))
 
 
 def _cost(scores: Result, result: Result) -> tuple[float | None, tuple[float, float] | None]:
@@ -140,7 +140,7 @@ def _cost(scores: Result, result: Result) -> tuple[float | None, tuple[float, fl
     return clean["true"] - without["true"] + without["false"] - clean["false"], None
 
 
-def _ranking(results: dict[str, Result]) -> go.Figure:
+def _ranking(results: dict[str, Result]) -> Figure:
     first, figure = next(iter(results.values())), go.Figure()
     signals = [of["signal"] for of in first["ranking"][:MOST_RANKED]]
     for place, (name, result) in enumerate(results.items()):
@@ -156,7 +156,7 @@ def _ranking(results: dict[str, Result]) -> go.Figure:
         figure.update_xaxes(title_text="Change in NRMSE without the signal", tickformat="+,.0%")
     figure.update_xaxes(zeroline=True, zerolinecolor=GUIDE)
     figure.update_yaxes(autorange="reversed", type="category", dtick=1)
-    return styled(figure, 140 + len(signals) * (14 + 8 * len(results)))
+    return styled(figure.to_dict(), 140 + len(signals) * (14 + 8 * len(results)))
 
 
 def pictures(result: Result) -> Iterator[Picture]:

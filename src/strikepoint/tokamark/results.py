@@ -3,8 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.report.tables import counted
@@ -13,7 +16,11 @@ from strikepoint.tokamark.benchmark import Benchmark
 from strikepoint.tokamark.forecasters import Question, floors, own_forecaster
 from strikepoint.tokamark.forecasting import model_forecaster
 from strikepoint.tokamark.scoring import Tally
+from strikepoint.tokamark.traces import Values
 from strikepoint.tokamark.windows import ShotWindows
+
+# So many stay in the processor's cache.
+_VALUES_AT_ONCE = 30_000
 
 Entrant = str | Path | Model | Callable[[Any], Any]
 
@@ -44,9 +51,7 @@ def score(
         off_step.update(shot.off_step)
         for label, forecast in entrants.items() if question.indices else ():
             with concerning(f"{label}, in shot {shot.number}"):
-                for index, predicted in zip(question.indices, forecast(question), strict=True):
-                    for name, truth in windows.output(index).items():
-                        tallies[label].add(shot.number, name, truth.values, predicted[name])
+                _add_shot(tallies[label], question, iter(forecast(question)))
     if not any(counts.values()):
         task = benchmark.task
         raise InputError(
@@ -71,6 +76,20 @@ def score(
         "published": benchmark.leaderboard.published(benchmark.name),
         "per_shot": {label: {str(n): of for n, of in tally.per_shot.items()} for label, tally in tallies.items()},
     }
+
+
+def _add_shot(tally: Tally, question: Question, answers: Iterator[Mapping[str, Values]]) -> None:
+    windows, indices = question.windows, question.indices
+    at_once = max(1, _VALUES_AT_ONCE // sum(trace.values.size for trace in windows.output(indices[0]).values()))
+    for first in range(0, len(indices), at_once):
+        outputs = [windows.output(index) for index in indices[first : first + at_once]]
+        given = list(islice(answers, len(outputs)))
+        for name in outputs[0]:
+            truth = np.array([output[name].values for output in outputs])
+            predicted = np.empty_like(truth)
+            for place, answer in zip(range(len(truth)), given, strict=True):
+                predicted[place] = answer[name]
+            tally.add(windows.number, name, truth, predicted)
 
 
 def _departures(benchmark: Benchmark, shots_read: int, off_step: Counter[str]) -> Iterator[str]:

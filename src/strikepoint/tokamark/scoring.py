@@ -16,11 +16,15 @@ class _Errors:
     def __init__(self) -> None:
         self.windows, self.squared, self.absolute = 0, 0.0, 0.0
 
-    def add(self, errors: Values) -> None:
-        if errors.size:
-            self.windows += 1
-            self.squared += float(np.square(errors).sum()) / errors.size
-            self.absolute += float(np.abs(errors).sum()) / errors.size
+    def add(self, errors: Values) -> int:
+        """Take [windows, values], and count the values that are not NaN."""
+        gaps = np.isnan(errors)
+        counts = errors.shape[1] - np.count_nonzero(gaps, axis=1)
+        sizes, shares = np.abs(np.where(gaps, 0, errors)), 1 / np.maximum(counts, 1)
+        self.windows += int(np.count_nonzero(counts))
+        self.squared += float(np.einsum("ij,ij->i", sizes, sizes) @ shares)
+        self.absolute += float(sizes.sum(axis=1) @ shares)
+        return int(counts.sum())
 
 
 class Tally:
@@ -33,15 +37,14 @@ class Tally:
         self._values = self._gaps = 0
 
     def add(self, shot: int, signal: str, truth: Values, predicted: Values) -> None:
-        """One window, in physical units."""
-        errors = predicted - truth
-        filled = answered = errors[~np.isnan(errors)]
-        if answered.size < truth.size and (missed := truth[np.isnan(predicted) & ~np.isnan(truth)]).size:
-            filled = np.r_[answered, self.references[signal].mean - missed]
-        self._values += filled.size
-        self._gaps += filled.size - answered.size
-        for by_shot, counted in (self._filled, filled), (self._skipping, answered):
-            by_shot.setdefault(shot, {}).setdefault(signal, _Errors()).add(counted)
+        """Both are [windows, ...], in physical units."""
+        truth, predicted = truth.reshape(len(truth), -1), predicted.reshape(len(truth), -1)
+        filled, skipping = (
+            by_shot.setdefault(shot, {}).setdefault(signal, _Errors()) for by_shot in (self._filled, self._skipping)
+        )
+        values = filled.add(np.where(np.isnan(predicted), self.references[signal].mean, predicted) - truth)
+        self._values += values
+        self._gaps += values - skipping.add(predicted - truth)
 
     def _by_shot(self, sums: dict[int, dict[str, _Errors]]) -> dict[int, dict[str, float]]:
         scores = {}

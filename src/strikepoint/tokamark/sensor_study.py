@@ -1,12 +1,10 @@
 """The sensor-robustness study (Gupta, arXiv:2607.11915) on its own signals and shots."""
 
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import xarray as xr
 
-from strikepoint.comparisons.headings import ALL_CELLS
 from strikepoint.comparisons.study import study
 from strikepoint.errors import InputError
 from strikepoint.sources.quench_labels import derive_ending
@@ -58,13 +56,5 @@ def robustness(benchmark: Benchmark, out: str | Path, *, alarms: bool = False, *
     }
     return result | {
         "published": PUBLISHED,
-        "robustness_with_mean_fill": {label: _with_mean_fill(result, label) for label in result["scores"]},
         "departures": [reason for reason, applies in departures.items() if applies],
     }
-
-
-def _with_mean_fill(result: dict[str, Any], label: str) -> float | None:
-    """The study's own Robustness Score: it zeroes standardised signals, which sets them to the training mean."""
-    clean = result["scores"][label]["nrmse"]["value"]
-    faulted = [cell["mean"]["nrmse"]["value"] for name, cell in result["faults"][label].items() if name != ALL_CELLS]
-    return fmean(clean / error for error in faulted) if clean and faulted and all(faulted) else None

@@ -6,17 +6,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
 from strikepoint.errors import InputError, concerning, listing
 from strikepoint.settings import explain
+from strikepoint.sources.numbering import shot_numbers
 from strikepoint.sources.tables.text_files import open_text
 from strikepoint.sources.tables.text_tables import read_text_table
 from strikepoint.tokamark.definitions import Moments, definitions
 
 PARTS = ("train", "val", "test")
-_FLAGS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
 Contents = TypeVar("Contents")
 
@@ -30,14 +31,12 @@ def read_split(path: Path) -> dict[str, list[int]]:
                 f"it has the columns {listing(table.columns)}. "
                 "It needs shot_id, train, val and test, as TokaMark_data_splits.csv has them."
             )
-        parts: dict[str, list[int]] = {part: [] for part in PARTS}
-        for shot, *flags in table[["shot_id", *PARTS]].itertuples(index=False):
-            if isinstance(shot, str) or not (float(shot).is_integer() and shot > 0):
-                raise InputError(f"'{shot}' under shot_id is not a shot number. Correct that row.")
-            for part, flag in zip(PARTS, flags, strict=True):
-                if (member := _FLAGS.get(str(flag).strip().lower())) is None:
-                    raise InputError(f"shot {int(shot)} has '{flag}' under {part}. Write True or False.")
-                parts[part] += [int(shot)] * member
+        shots, parts = shot_numbers(table["shot_id"].to_numpy(), "shot_id"), {}
+        for part in PARTS:
+            flags = table[part]
+            if len(wrong := np.flatnonzero(~flags.isin([0, 1]).to_numpy(bool))):
+                raise InputError(f"shot {shots[wrong[0]]} has '{flags[wrong[0]]}' under {part}. Write True or False.")
+            parts[part] = shots[flags.to_numpy(bool)].tolist()
         uses = Counter(shot for shots in parts.values() for shot in shots)
         if repeated := [shot for shot, count in uses.items() if count > 1]:
             raise InputError(f"these shots are marked more than once: {listing(repeated)}. Give each one part.")

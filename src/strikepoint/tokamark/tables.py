@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from strikepoint.comparisons.headings import ROBUSTNESS_SCORES
 from strikepoint.errors import listing
 from strikepoint.report.tables import Table, counted, number
 
@@ -50,9 +51,9 @@ def describe_study(result: Result) -> str:
 def study_table(result: Result) -> Table:
     rows = []
     for label, scores in result["scores"].items():
-        published, zeroed = result["published"].get(label, {}), scores.get("robustness", {}).get("value")
+        published = result["published"].get(label, {})
         errors = scores["nrmse"]["value"], published.get("nrmse")
-        ratios = zeroed, result["robustness_with_mean_fill"][label], published.get("robustness")
+        ratios = *(scores.get(key, {}).get("value") for key in ROBUSTNESS_SCORES.values()), published.get("robustness")
         rows.append([label, *map(_figure, (*errors, *ratios))])
     title = "Beside the study. Its zero is that of a standardised signal, so its Robustness Score (RS) has mean fill"
     return Table(title, ["Model", "Clean NRMSE", "Published", "RS, zero fill", "RS, mean fill", "Published RS"], rows)

@@ -43,6 +43,8 @@ class _Slices:
 
     def __init__(self, trace: Trace, starts: Indices, stops: Indices) -> None:
         self.trace, self.starts, self.stops = trace, starts, stops
+        # Python's own numbers slice several times faster.
+        self._ends = list(zip(starts.tolist(), stops.tolist(), strict=True))
 
     @classmethod
     def absent(cls, shape: tuple[int, ...], length: int, windows: int) -> "_Slices":
@@ -50,7 +52,7 @@ class _Slices:
         return cls(nothing, np.zeros(windows, np.intp), np.full(windows, length))
 
     def __getitem__(self, window: int) -> Trace:
-        (time, values), start, stop = self.trace, self.starts[window], self.stops[window]
+        (time, values), (start, stop) = self.trace, self._ends[window]
         if start >= 0 and stop <= len(time):
             return Trace(time[start:stop], values[..., start:stop])
         clamped = np.arange(start, stop).clip(0, len(time) - 1)
