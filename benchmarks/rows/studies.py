@@ -46,13 +46,13 @@ def evaluating(scale, folder):
     )
 
 
-def stressing(task, scale, folder):
+def stressing(scale, folder):
     import strikepoint
 
-    model, dataset = eager_model(odd_model("sentinel", task)), unseen_shots(1, 3001)
+    model, dataset = eager_model(odd_model("sentinel", "reconstruct")), unseen_shots(scale, 3001)
 
     def ours(out):
-        return strikepoint.stress(model, dataset, windows=5 * scale)
+        return strikepoint.stress(model, dataset, windows=23)
 
     def plain(out):
         """The same faults and scores, with batches of whole damaged windows through the eager model."""
@@ -67,5 +67,5 @@ def stressing(task, scale, folder):
 
 ROWS = [
     Row("evaluate", "Python", "xarray, eager PyTorch, scikit-image and SciPy", "peer", evaluating),
-    Row("stress", "Python", "whole windows in eager PyTorch", "peer", partial(stressing, "reconstruct")),
+    Row("stress", "Python", "whole windows in eager PyTorch", "peer", stressing),
 ]

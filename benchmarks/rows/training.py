@@ -118,7 +118,7 @@ ROWS = [
     *network_rows("training step", network_step),
     *(
         Row(f"{steps} steps of train, {name}", "Python", "a plain loop", "floor", partial(training_loop, name, steps))
-        for name, steps in (("sentinel", 50), ("gru", 10))
+        for name, steps in (("sentinel", 100), ("gru", 10))
     ),
     Row("export, with its check", "Python", "torch.onnx.export", "peer", exporting, scales=(1,)),
 ]

@@ -132,7 +132,7 @@ class Sensors(nn.Module):
         """The same checks for any choice of the channels, with repeats."""
         chosen = copy.deepcopy(self)
         for name in ("mean", "deviation", "middle", "floor", "ceiling", "wild", "usable", "limits"):
-            setattr(chosen, name, getattr(self, name)[..., channels])
+            setattr(chosen, name, getattr(self, name).index_select(-1, channels))
         return chosen
 
     def initial_state(self, batch: int) -> State:

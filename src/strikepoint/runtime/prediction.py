@@ -88,16 +88,19 @@ def report_inputs(card: Card, shot: xr.Dataset, readings: Array, health: NDArray
     channels = np.array(card.task.channels)
     peaks = np.fmax.reduce(np.abs(readings))
     usual_peaks = np.array([habits.smallest_peak if habits else 0 for habits in card.scaling.channels])
-    missed = ~(health == Health.UNTRAINED).any(axis=0) & np.isnan(peaks)
-    absent = [signal.name for signal in card.task.inputs if missed[card.task.columns_of(signal)].all()]
+    worst = health.max(axis=0)
+    missed = (worst != Health.UNTRAINED) & np.isnan(peaks)
+    present = np.bincount(card.task.owners, ~missed)
+    absent = [signal.name for signal, count in zip(card.task.inputs, present, strict=True) if not count]
     findings = {
         "absent, and treated as missing": absent,
         "hundreds of times smaller than in any training shot (is the unit right?)": list(
             channels[(peaks > 0) & (peaks < usual_peaks / _UNIT_SLIP) & (len(readings) >= _STEPS_TO_JUDGE_A_UNIT)]
         ),
     }
+    unwell, codes = channels[worst != Health.FINE], health.T[worst != Health.FINE]
     for fault, wording in _FAULTS.items():
-        findings[wording] = list(channels[(health == fault).mean(axis=0) >= _SHARE_WORTH_A_NOTICE])
+        findings[wording] = list(unwell[(codes == np.uint8(fault)).mean(axis=1) >= _SHARE_WORTH_A_NOTICE])
     subject = f"Shot {shot.attrs['shot']}" if "shot" in shot.attrs else "This shot"
     for wording, names in findings.items():
         if names:

@@ -110,7 +110,7 @@ def fit(learner: Learner, checkpoint: Path, team: Team) -> None:
             deterministic="warn" if on_gpu else None,
             max_epochs=-1,
             gradient_clip_val=learner.recipe.gradient_clip,
-            callbacks=[_Checkpoints(checkpoint), _Bar(bar, learner)],
+            callbacks=[_Checkpoints(checkpoint), *([] if bar.disable else [_Bar(bar, learner)])],
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,

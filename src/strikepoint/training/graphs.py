@@ -46,7 +46,7 @@ class _Steps(nn.Module):
 
 def _running_maximum(steps: Any, dim: int) -> tuple[Any, Any]:
     """ONNX has no `cummax`. This one serves for step numbers, and its indices must stay unused."""
-    highest = _onnx.Cast(steps, to=ir.DataType.FLOAT)
+    highest = _onnx.Cast(steps, to=ir.DataType.INT32)
     for power in range((steps.shape[dim] - 1).bit_length()):
         highest = _onnx.Max(highest, _onnx.Pad(highest, [2**power, -(2**power)], None, [dim]))
     return (_onnx.Cast(highest, to=ir.DataType.INT64),) * 2
