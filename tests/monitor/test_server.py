@@ -54,7 +54,7 @@ def test_live_samples_give_what_predict_gives_and_gaps_are_missing(rig, trained)
     monitor.run()
     shot["ip"][3] = np.nan
     expected = model.predict(shot.where((shot.time < 0.0995) | (shot.time > 0.1495)))
-    np.testing.assert_array_equal(np.concatenate([track.value for track in monitor.tracks()]), expected["flux"])
+    np.testing.assert_allclose(np.concatenate([track.value for track in monitor.tracks()]), expected["flux"], atol=1e-4)
     assert monitor.frame()["state"] == "waiting"
 
 

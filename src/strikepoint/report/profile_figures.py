@@ -99,6 +99,8 @@ def gallery(model: Model, dataset: Dataset, evaluation: dict[str, Any]) -> Galle
         )
     if physics and "temperature" in physics["scores"][evaluation["model"]]:
         note += " Temperatures are computed from the measured and from the predicted flux."
+        if physics["device"]["tile"]["limit"] is not None:
+            note += " A click on the limit's name hides it, and the curves then fill their panel."
     if target.width > MOST_CHANNELS:
         note += f" Neighbouring channels are merged to their highest value, to leave at most {MOST_CHANNELS}."
     scores = {int(shot): of[evaluation["model"]]["newest_step"] for shot, of in evaluation["per_shot"].items()}
