@@ -15,6 +15,7 @@ from strikepoint.report.pictures import (
     COLOURS,
     FULL_WIDTH,
     GUIDE,
+    LOG_AXIS,
     MEASURED,
     PREDICTED,
     SEQUENTIAL,
@@ -143,7 +144,7 @@ def _overview(result: dict[str, Any]) -> Figure:
             marker = {"color": PREDICTED, "size": 9}
             traces.append({**whole, "marker": marker, "hovertemplate": "%{x:.3g}<extra></extra>"})
     names = [label(name) for name in result["scores"]]
-    scale = {} if score == "auc" else {"type": "log", "tickformat": "~g", "minorloglabels": "complete", "dtick": "D2"}
+    scale = {} if score == "auc" else LOG_AXIS
     layout = {
         "xaxis": {"title": {"text": label(heading(score, result["unit"]))}, **scale},
         "yaxis": {"tickvals": list(range(len(names))), "ticktext": names, "range": [len(names) - 0.4, -0.6]},

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from strikepoint.report import sensor_figures
 from strikepoint.report.gallery import Drawing, Gallery, by_error
 from strikepoint.report.panels import Panels
-from strikepoint.report.pictures import BAND, MEASURED, PREDICTED, Figure, Picture, colour, label, styled
+from strikepoint.report.pictures import BAND, LOG_AXIS, MEASURED, PREDICTED, Figure, Picture, colour, label, styled
 from strikepoint.report.scales import Scale
 from strikepoint.report.tables import duration
 from strikepoint.runtime.model import Model
@@ -32,7 +32,7 @@ def _error_by_lead(evaluation: dict[str, Any], scale: Scale) -> Figure:
         traces.append({"x": evaluation["method"]["leads"], "y": errors, **style})
     layout = {
         "xaxis": {"title": {"text": "Time ahead (s)"}, "rangemode": "tozero"},
-        "yaxis": {"title": {"text": label("RMSE", scale.unit)}, "type": "log", "minorloglabels": "complete"},
+        "yaxis": {"title": {"text": label("RMSE", scale.unit)}, **LOG_AXIS},
     }
     return styled({"data": traces, "layout": layout}, 380)
 

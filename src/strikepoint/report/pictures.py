@@ -15,6 +15,7 @@ COLOURS = (PREDICTED, "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", MEA
 """Okabe and Ito's, which every kind of colour vision tells apart."""
 SEQUENTIAL, DIVERGING = get_colorscale("Inferno"), get_colorscale("RdBu_r")
 """Their lightness alone carries the size of a value."""
+LOG_AXIS = {"type": "log", "tickformat": "~g", "minorloglabels": "complete", "dtick": "D2"}
 FULL_WIDTH = 1000
 MARGIN = {"l": 70, "r": 30, "t": 48, "b": 70}
 
