@@ -11,8 +11,8 @@ from strikepoint.atomic import new_folder
 from strikepoint.errors import InputError, concerning, notices
 from strikepoint.models.registry import EXPORTABLE, FLOORS, NAMES
 from strikepoint.runtime.card import CHUNK_GRAPH, STEP_GRAPH, Card
-from strikepoint.runtime.prediction import as_dataset, gathered, report_inputs
-from strikepoint.runtime.predictor import Predictor, pieces_of_shot
+from strikepoint.runtime.prediction import as_dataset, report_inputs, whole_output
+from strikepoint.runtime.predictor import Predictor
 from strikepoint.runtime.stream import Stream
 from strikepoint.shots.alignment import OWN_TIMES, align
 from strikepoint.shots.files import with_typed_names, write_shot
@@ -79,7 +79,7 @@ class Model:
         return GraphPredictor(self.path / STEP_GRAPH, self.path / chunk)
 
     def stream(self, device: "str | Path | Device | None" = None, *, lead_time: float = 0.1) -> Stream:
-        """A new stream with its own state. Replaying a shot through it gives what `predict` gives.
+        """A new stream with its own state. Replaying a shot through it gives what `predict` gives, to rounding.
 
         With a `device`, each step has the tile's temperature too, and alarms `lead_time` seconds before its limit.
         """
@@ -102,7 +102,7 @@ class Model:
             shot = as_shot(shot, rate=task.rate)
         shot = on_clock_of(task, shot)
         readings = task.inputs_of(shot)
-        output = gathered(task, pieces_of_shot(self.predictor, readings), len(readings))
+        output = whole_output(task, self.predictor, readings)
         report_inputs(self.card, shot, readings, output.health)
         return as_dataset(self.card, shot, output)
 

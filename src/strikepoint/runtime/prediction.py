@@ -1,7 +1,6 @@
 """A predictor's output as the user meets it: a labelled Dataset, and notices about the inputs."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,13 @@ from numpy.typing import NDArray
 from strikepoint.conditioning.status import Health, Status
 from strikepoint.errors import listing, notices
 from strikepoint.runtime.card import Card
-from strikepoint.runtime.predictor import Output, joined
-from strikepoint.shots.lazy import is_long
+from strikepoint.runtime.predictor import Output, Predictor, joined, pieces_of_shot
+from strikepoint.shots.lazy import PIECE_VALUES, is_long
 from strikepoint.shots.signals import time_axis
 from strikepoint.shots.spill import Spill
 from strikepoint.tasks.forecast import Forecast
 from strikepoint.tasks.task import Array, Task
+from strikepoint.tasks.windows import STEPS_AT_ONCE
 
 # A slip of one unit prefix is a factor of 1,000, less the spread between shots.
 _UNIT_SLIP, _STEPS_TO_JUDGE_A_UNIT = 200, 100
@@ -46,9 +46,11 @@ def _axes(task: Task) -> tuple[list[str], dict[str, xr.Variable]]:
     }
 
 
-def gathered(task: Task, pieces: Iterator[Output], steps: int) -> Output:
-    """A whole shot's output, with its values in the task's shape. Too many for memory go to a temporary file."""
-    shape = task.output_shape
+def whole_output(task: Task, predictor: Predictor, readings: Array) -> Output:
+    """With its values in the task's shape. Too many for memory go to a temporary file."""
+    shape, steps = task.output_shape, len(readings)
+    wide = math.prod(shape) * STEPS_AT_ONCE > PIECE_VALUES
+    pieces = pieces_of_shot(predictor, readings, STEPS_AT_ONCE // 4 if wide else STEPS_AT_ONCE)
     shaped = (Output._make([*(field.reshape(-1, *shape) for field in piece[:3]), *piece[3:]]) for piece in pieces)
     if not is_long(steps * math.prod(shape)):
         return joined(shaped, steps)
@@ -59,7 +61,7 @@ def gathered(task: Task, pieces: Iterator[Output], steps: int) -> Output:
 
 
 def as_dataset(card: Card, shot: xr.Dataset, output: Output) -> xr.Dataset:
-    """From the `gathered` output."""
+    """From the `whole_output`."""
     task, target = card.task, card.task.target
     dimensions, axes = _axes(task)
     unit = {"units": target.unit} if target.unit else {}

@@ -51,10 +51,10 @@ class Predictor(Protocol):
         """Advance by `chunk` [time, input channels], in physical units. The given state is left as it was."""
 
 
-def pieces_of_shot(predictor: Predictor, readings: Array) -> Iterator[Output]:
+def pieces_of_shot(predictor: Predictor, readings: Array, steps: int = STEPS_AT_ONCE) -> Iterator[Output]:
     state = predictor.initial_state()
-    for start in range(0, len(readings), STEPS_AT_ONCE):
-        output, state = predictor.run(readings[start : start + STEPS_AT_ONCE], state)
+    for start in range(0, len(readings), steps):
+        output, state = predictor.run(readings[start : start + steps], state)
         yield output
 
 
