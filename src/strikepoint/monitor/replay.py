@@ -59,7 +59,9 @@ def recording_of(shot: xr.Dataset, tasks: Sequence[Task]) -> Recording:
 
 def playlist(source: str, tasks: Sequence[Task], only: int | None, signals: Path | None) -> Iterator[Recording]:
     """The first shot must be usable. A later one that is not is named and passed over."""
-    reading = Reading(source, tasks[0].rate, signals, None)
+    needed = [signal.name for task in tasks for signal in task.inputs]
+    needed += [task.target.name for task in tasks if task.kind != "disruption"]
+    reading = Reading(source, tasks[0].rate, signals, None, needed=needed)
     found = bundles({path: reading.numbers_in(path) for path in reading.files})
     newest, numbers = None, set[int]()
     while newest is None or len(numbers) > 1:

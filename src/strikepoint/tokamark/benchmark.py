@@ -65,9 +65,9 @@ class Benchmark:
         files = self._files[part, stored]
         for number in track([number for number in self.parts[part] if number in files], f"Reading {part} shots"):
             file, blanked = files[number], (self.outliers or {}).get(number, ())
+            kept = [name for name in signals if name not in blanked]
             with concerning(file):
-                raw = file.reader(file.path, stored.__contains__)
-                shot = prepare(number, raw, [name for name in signals if name not in blanked], self.resample)
+                shot = prepare(number, file.reader(file.path, stored.__contains__), kept, self.resample)
             if shot.off_step:
                 treatment = "resampled to it" if self.resample else "sliced at the wrong times"
                 notices.warning(
