@@ -10,6 +10,8 @@ from contextlib import contextmanager
 # An interruption can be swallowed by a library, or leave one waiting for its own lock.
 GRACE_SECONDS = 10.0
 _MESSAGE = "Interrupted. No output is left half-written, and an unfinished command can be run again."
+# Erases the line, and shows the cursor that a spinner has hidden.
+_WIPE_PROGRESS = "\r\x1b[2K\x1b[?25h"
 
 
 @contextmanager
@@ -18,7 +20,7 @@ def interruptible() -> Iterator[None]:
     received: list[int] = []
 
     def end_now() -> None:
-        os.write(2, f"{_MESSAGE}\n".encode())
+        os.write(2, f"{_WIPE_PROGRESS * os.isatty(2)}{_MESSAGE}\n".encode())
         os._exit(128 + received[0])
 
     deadline = threading.Timer(GRACE_SECONDS, end_now)
