@@ -15,17 +15,17 @@ try:
 finally:
     print(*(name for name, module in sys.modules.items() if module), file=sys.stderr)
 """
-HEAVY = {"torch", "lightning", "xgboost", "plotly", "dask", "distributed", "aiohttp"}
+HEAVY = {"torch", "lightning", "xgboost", "plotly", "dask", "distributed", "aiohttp", "scipy.stats"}
 
 
 @pytest.mark.parametrize(
     ("typed", "also_unneeded"),
     [
         ("train --help", {"numpy", "pandas", "xarray"}),
-        ("import {shot} --out out", {"onnxruntime", "rich.console", "scipy.stats"}),
-        ("inspect {toy}", {"onnxruntime", "scipy.stats"}),
+        ("import {shot} --out out", {"onnxruntime", "rich.console"}),
+        ("inspect {toy}", {"onnxruntime"}),
         ("analyse flux.nc --device east --out out", {"onnxruntime"}),
-        ("predict {model} {shot} --out out", {"rich.console", "scipy.stats"}),
+        ("predict {model} {shot} --out out", {"rich.console"}),
     ],
 )
 def test_no_heavy_library_is_loaded_in_vain(typed, also_unneeded, toy, trained, tmp_path):
