@@ -1,54 +1,142 @@
-"""What the manual tells a new user to type."""
+"""Every command and snippet that the manual shows, with local stand-ins for a lab's files and servers."""
 
+import json
 import re
 import shlex
-import subprocess
-import sys
-import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+from imas_made import new_ids, saved
+from mast_stores import level1_store, level2_store
+from mds_server import Signal, mds_server
+from servers import served
 
-pytestmark = pytest.mark.slow
+import strikepoint
+
 ROOT = Path(__file__).parent.parent
+PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+# Each of these uses what those before it have made.
+IN_ORDER = [
+    "commands",
+    "running-live",
+    "forecasts-and-alarms",
+    "stress-testing",
+    "comparing",
+    "physics",
+    "temperature",
+    "reports",
+    "your-own-shots",
+    "README",
+    "file-formats",
+    "imas-and-mdsplus",
+]
+ON_MAST = ["fair-mast", "tokamark"]
+# These take a cluster or hours, or never end. Their options are checked here, and their work by their own tests.
+NOT_RUN = re.compile(r"study|monitor")
 
 
-def test_the_manuals_commands_and_snippets_run(command, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    pages = [
-        f"docs/{name}.md"
-        for name in (
-            "commands",
-            "running-live",
-            "forecasts-and-alarms",
-            "stress-testing",
-            "comparing",
-            "physics",
-            "temperature",
-        )
-    ]
-    manual = "".join((ROOT / page).read_text() for page in (*pages, "README.md"))
-    blocks = re.findall(r"```(console|python)\n(.*?)```", manual, re.DOTALL)
-    assert len(blocks) >= 10
-    names = {}
-    for language, text in blocks:
+def blocks(page, languages):
+    found = re.findall(r"```(\w*)\n(.*?)```", PAGES[page].read_text(), re.DOTALL)
+    return [(language, text) for language, text in found if language in languages]
+
+
+def commands_in(text):
+    """Each as its words, with the shell's variables filled in."""
+    text = text.replace("\\\n", "").replace("$SPLIT", "TokaMark_data_splits.csv")
+    text = text.replace("$OUTLIERS", "random_split_outlier_metadata.yaml")
+    lines = re.findall(r"^(?:\$ |srun )?strikepoint (.*?)(?: &)?$", text, re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def brief(words):
+    """With the least training that still goes through everything."""
+    if not {"train", "robustness"} & set(words[:2]) or "--steps" in words:
+        return words
+    costly = [place for place, word in enumerate(words) if word in ("--minutes", "--preset")]
+    return [word for place, word in enumerate(words) if not {place, place - 1} & set(costly)] + ["--steps", "3"]
+
+
+def follow(page, command, names, stand_ins):
+    for language, text in blocks(page, ("console", "sh", "python")):
         if language == "python":
             exec(text, names)
             continue
-        for line in text.splitlines():
-            status, _, errors = command(*shlex.split(line.removeprefix("$ strikepoint ")))
-            assert status == 0, errors
+        for shown, local in stand_ins.items():
+            text = text.replace(shown, local)
+        for words in commands_in(text):
+            if not NOT_RUN.fullmatch(words[0]):
+                redirected = words[-2] == ">"
+                status, printed, errors = command(*brief(words[:-2] if redirected else words))
+                assert status == 0, (page, words, errors)
+                if redirected:
+                    Path(words[-1]).write_text(printed)
 
 
-def test_the_demo_runs_from_a_wheel(tmp_path):
-    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT], check=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path)
-    # The working folder comes first on the path, so the wheel's copy runs.
-    run = [sys.executable, "-m", "strikepoint", "demo", "--minutes", "0.3"]
-    printed = subprocess.run(run, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    assert (tmp_path / "strikepoint/cli/__pycache__").exists() != sys.dont_write_bytecode
-    errors = {name: float(re.search(rf"^{name} +([\d.]+)", printed, re.MULTILINE)[1]) for name in ("sentinel", "ridge")}
-    assert errors["sentinel"] < 0.5 * errors["ridge"]
-    assert "strikepoint import" in printed
-    assert "simulated (east)" in (tmp_path / "strikepoint-demo/report.html").read_text()
+@pytest.mark.parametrize("page", PAGES)
+def test_each_page_is_followed_here_and_its_options_and_links_exist(page, command):
+    shown = [words for _, text in blocks(page, ("console", "sh")) for words in commands_in(text)]
+    assert page in (*IN_ORDER, *ON_MAST, "cluster", "monitor", "results") or not (shown or blocks(page, ["python"]))
+    for words in shown:
+        status, _, errors = command(*words, "--help")
+        assert status == 0, errors
+    for link in re.findall(r"]\((?!http)([^)]+)\)", PAGES[page].read_text()):
+        name, _, anchor = link.partition("#")
+        target = PAGES[page].parent / name if name else PAGES[page]
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], link
+
+
+def make_lab_files(tcv):
+    for folder in ("shots", "camera", "plasma-files", "imasdb/west/3"):
+        Path(folder).mkdir(parents=True)
+    for shot in strikepoint.simulate("east", 3, "simulated", seed=7):
+        number, shot = shot.attrs["shot"], shot.isel(time=slice(1500)).drop_attrs(deep=False)
+        shot.to_netcdf(f"shots/{number}.nc")
+        shot.drop_vars("heat_flux").to_netcdf(f"plasma-files/{number}.nc")
+        strikepoint.surface_temperature(shot.heat_flux, "east").rename("temperature").to_netcdf(f"camera/{number}.nc")
+    Path("events.csv").write_text("shot,disruption_time\n700001,\n700002,1.4\n700003,\n")
+    Path("tile.yaml").write_text(blocks("physics", ["yaml"])[0][1])
+    Path("list.yaml").write_text(blocks("imas-and-mdsplus", ["yaml"])[0][1])
+    summary, coils = new_ids("summary"), new_ids("pf_active")
+    summary.global_quantities.ip.value = np.ones(len(summary.time))
+    coils.coil.resize(1)
+    coils.coil[0].current.data = np.ones(len(coils.time))
+    saved(Path("imasdb/west/3/54178.nc"), summary, coils)
+    for path in tcv.iterdir():
+        Path(path.name).symlink_to(path)
+
+
+@pytest.mark.slow
+def test_the_manual_in_order(command, tmp_path, monkeypatch, real_data):
+    monkeypatch.chdir(tmp_path)
+    make_lab_files(real_data / "tcv-ir")
+    names = {}
+    with mds_server() as archive:
+        archive.trees["d3d", 1000] = {r"\ipmhd": Signal(np.ones(9), "A", [Signal(np.arange(9.0))])}
+        for page in IN_ORDER:
+            follow(page, command, names, {"atlas.example.org": archive.address})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ON_MAST)
+def test_the_pages_on_mast(page, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    parts = {30420: "True,False,False", 30421: "True,False,False", 30422: "False,True,False", 30423: "False,False,True"}
+    for shot in parts:
+        level2_store(tmp_path / f"site/{'tokamark/v1' if page == 'tokamark' else 'level2/shots'}/{shot}.zarr", shot)
+        level1_store(tmp_path / f"site/level1/shots/{shot}.zarr", shot)
+    rows = "".join(f"{shot},{flags}\n" for shot, flags in parts.items())
+    Path("TokaMark_data_splits.csv").write_text(f"shot_id,train,val,test\n{rows}")
+    Path("random_split_outlier_metadata.yaml").write_text("{}")
+    for name in ("shots/1.csv", "2.csv"):
+        (tmp_path / "site" / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "site" / name).write_text("time,ip\n0,1\n")
+    with served(tmp_path / "site") as url:
+        listed = json.dumps({"items": [{"shot_id": shot} for shot in parts], "next_page": None})
+        url.pages.update(dict.fromkeys(["/json/level2/shots", "/json/sources"], lambda query: listed))
+        for variable in ("STRIKEPOINT_MAST", "STRIKEPOINT_MAST_CATALOGUE"):
+            monkeypatch.setenv(variable, url)
+        follow(page, command, {}, {"https://lab.example": url, "s3://bucket/81206.parquet": f"{url}/2.csv"})

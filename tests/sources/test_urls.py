@@ -199,6 +199,7 @@ def test_credentials_are_sent_but_never_shown_or_stored(site, tmp_path, command)
     assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"s3cret" in file.read_bytes()]
 
 
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
 def test_https_checks_the_certificate(site, tmp_path, monkeypatch):
     truth, pem = store(site / "7.zarr"), tmp_path / "server.pem"
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=lab -addext"

@@ -219,6 +219,19 @@ def test_a_missing_shot_an_outlier_and_another_rate_are_accounted_for(root, tmp_
     ]
 
 
+def test_a_result_shows_no_password(root, split):
+    with served(root) as url:
+        result = tokamark.score(tokamark.Benchmark(split, root=url.replace("//", "//me:hunter2@")))
+    assert result["root"] == url
+
+
+def test_a_dataset_from_another_copy_is_not_reused(root, split, tmp_path):
+    tokamark.train(tokamark.Benchmark(split, root=root), tmp_path / "out", model="mean")
+    other = shutil.copytree(root, tmp_path / "other")
+    with pytest.raises(InputError, match="root"):
+        tokamark.train(tokamark.Benchmark(split, root=other), tmp_path / "out", model="ridge")
+
+
 @pytest.mark.slow
 def test_a_models_trajectory_meets_the_outputs_times(tmp_path):
     slope, time = 1e6, -0.0672 + 2.5e-4 * np.arange(1300)

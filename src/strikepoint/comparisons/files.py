@@ -15,7 +15,7 @@ from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.metrics.alarms import Course
 from strikepoint.shots.dataset import ShotRecord
 from strikepoint.shots.signals import Axis, Signal
-from strikepoint.sources.bundles import Bundle, bundles
+from strikepoint.sources.bundles import Bundle
 from strikepoint.sources.reading import Reading
 from strikepoint.studies.questions import Questions
 from strikepoint.studies.stress_scores import ShotTrial
@@ -37,8 +37,8 @@ class PredictionFiles:
     @cached_property
     def bundles(self) -> dict[int, Bundle]:
         """By shot, the files that hold it."""
-        files = {path: self._reading.numbers_in(path, alone_too=True) for path in self._reading.files}
-        return {number: bundle for bundle in bundles(files) for numbers in bundle.values() for number in numbers}
+        found = self._reading.bundles(alone_too=True)
+        return {number: bundle for bundle in found for numbers in bundle.values() for number in numbers}
 
     def require(self, shots: list[int]) -> None:
         if lacking := [shot for shot in shots if shot not in self.bundles]:

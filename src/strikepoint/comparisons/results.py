@@ -14,7 +14,8 @@ from strikepoint.comparisons.marks import Key, RowMarks
 from strikepoint.comparisons.plan import Plan
 from strikepoint.comparisons.runs import Run
 from strikepoint.errors import InputError
-from strikepoint.metrics.resampling import CONFIDENCE, RESAMPLES, plain
+from strikepoint.metrics.resampling import CONFIDENCE, RESAMPLES
+from strikepoint.physics.arrays import plain
 from strikepoint.runtime.card import Card
 from strikepoint.studies.planning import choose_cells
 from strikepoint.studies.unseen import alarm_terms

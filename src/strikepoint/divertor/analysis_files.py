@@ -59,7 +59,7 @@ def output_name(path: Path, shot: xr.Dataset) -> str:
 def heated_shots(sources: Sources, signals: str | Path | None, target: str) -> Iterator[tuple[Path, xr.Dataset]]:
     """Those that hold the target. In a campaign, the camera misses some."""
     lacking, found = {}, False
-    for path, shot in unaligned_shots(sources, signals, numbered=False):
+    for path, shot in unaligned_shots(sources, signals, numbered=False, needed=[target]):
         with concerning(path):
             name = find_target(shot, target)
         if name is None:

@@ -6,8 +6,6 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from strikepoint.physics.arrays import plain as plain
-
 CONFIDENCE = 0.95
 RESAMPLES = 1000
 _BLOCKS = 20  # in which they are drawn, so that counting stays in the processor's cache

@@ -7,9 +7,9 @@ import numpy as np
 from strikepoint.conditioning.status import Status
 from strikepoint.divertor.device import Device
 from strikepoint.divertor.profile import FLUX_UNIT
-from strikepoint.metrics.resampling import plain
 from strikepoint.monitor.messages import Track
 from strikepoint.monitor.strips import Strips, packed
+from strikepoint.physics.arrays import plain
 from strikepoint.report.scales import Places, Scale
 from strikepoint.report.tables import pretty_unit, with_unit
 from strikepoint.runtime.card import Card

@@ -10,7 +10,7 @@ import xarray as xr
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.shots.alignment import OWN_TIMES
 from strikepoint.shots.dataset import origin_of
-from strikepoint.sources.bundles import Bundle, bundles
+from strikepoint.sources.bundles import Bundle
 from strikepoint.sources.reading import Reading
 from strikepoint.tasks.task import Array, Task
 
@@ -62,7 +62,7 @@ def playlist(source: str, tasks: Sequence[Task], only: int | None, signals: Path
     needed = [signal.name for task in tasks for signal in task.inputs]
     needed += [task.target.name for task in tasks if task.kind != "disruption"]
     reading = Reading(source, tasks[0].rate, signals, None, needed=needed)
-    found = bundles({path: reading.numbers_in(path) for path in reading.files})
+    found = reading.bundles()
     newest, numbers = None, set[int]()
     while newest is None or len(numbers) > 1:
         numbers = set()

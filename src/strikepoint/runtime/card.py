@@ -62,10 +62,7 @@ class Card(Settings):
 
     @property
     def files(self) -> list[str]:
-        """Without a graph of a chunk, that of a step serves for both."""
-        if self.design.name not in EXPORTABLE:
-            return [WEIGHTS]
-        return [WEIGHTS, STEP_GRAPH, CHUNK_GRAPH] if CHUNK_GRAPH in self.checksums else [WEIGHTS, STEP_GRAPH]
+        return [WEIGHTS, STEP_GRAPH, CHUNK_GRAPH] if self.design.name in EXPORTABLE else [WEIGHTS]
 
     @classmethod
     def read(cls, folder: Path) -> "Card":
@@ -78,8 +75,7 @@ class Card(Settings):
 
     def write(self, folder: Path) -> None:
         """Last, as it vouches for the other files."""
-        names = (name for name in (WEIGHTS, STEP_GRAPH, CHUNK_GRAPH) if (folder / name).exists())
-        card = self.model_copy(update={"checksums": {name: _checksum(folder / name) for name in names}})
+        card = self.model_copy(update={"checksums": {name: _checksum(folder / name) for name in self.files}})
         (folder / CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
 
     def require_intact(self, folder: Path) -> None:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 def on_clock_of(task: Task, shot: xr.Dataset) -> xr.Dataset:
     """The shot as it is if it has an even clock at the task's rate, and aligned to one otherwise."""
-    aligned = align(task.respelled(with_typed_names(shot)), task.rate, keep_even_clock=True)
+    aligned = align(task.matched(with_typed_names(shot)), task.rate, keep_even_clock=True)
     if aligned.sizes["time"] != shot.sizes.get("time", aligned.sizes["time"]):
         notices.warning("Aligned to the model's %g Hz. Slower signals than in training may pass for stuck.", task.rate)
     return aligned
@@ -75,8 +75,7 @@ class Model:
             return self.pipeline
         from strikepoint.runtime.graph import GraphPredictor
 
-        chunk = CHUNK_GRAPH if CHUNK_GRAPH in self.card.files else STEP_GRAPH
-        return GraphPredictor(self.path / STEP_GRAPH, self.path / chunk)
+        return GraphPredictor(self.path / STEP_GRAPH, self.path / CHUNK_GRAPH)
 
     def stream(self, device: "str | Path | Device | None" = None, *, lead_time: float = 0.1) -> Stream:
         """A new stream with its own state. Replaying a shot through it gives what `predict` gives, to rounding.
@@ -116,9 +115,10 @@ class Model:
         """Write `<shot>.nc` into the new folder `out` for each shot of `sources`, and return their numbers."""
         from strikepoint.sources import read_shots
 
-        numbers = []
+        task, numbers = self.card.task, []
+        needed = [signal.name for signal in task.inputs]
         with new_folder(Path(out)) as folder:
-            for shot in read_shots(sources, rate=self.card.task.rate, signals=signals, show_progress=True):
+            for shot in read_shots(sources, rate=task.rate, signals=signals, needed=needed, show_progress=True):
                 numbers.append(int(shot.attrs["shot"]))
                 with concerning(shot.encoding.get("source", f"shot {numbers[-1]}")):
                     if (times := shot.encoding.get(OWN_TIMES)) is not None:

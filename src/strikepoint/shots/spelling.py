@@ -19,7 +19,7 @@ def matched_to(shot: xr.Dataset, known: Collection[Signal]) -> xr.Dataset:
     names = {signal.name for signal in known}
     if names >= set(shot.data_vars) or names <= set(shot.data_vars):
         return shot
-    matched = respelled(shot, respellings(shot.data_vars, names))
+    matched = _respelled(shot, respellings(shot.data_vars, names))
     absent = [signal for signal in known if signal.name not in matched.data_vars]
     unknown = [Signal.of(matched, str(name)) for name in matched.data_vars if name not in names]
     for profile, columns in _columns_of(absent, unknown):
@@ -85,6 +85,6 @@ def respellings(given: Iterable[Hashable], known: Iterable[str]) -> dict[str, st
     return names
 
 
-def respelled(shot: xr.Dataset, names: dict[str, str]) -> xr.Dataset:
+def _respelled(shot: xr.Dataset, names: dict[str, str]) -> xr.Dataset:
     marks = {held_name(new): held_name(old) for new, old in names.items() if held_name(new) in shot.variables}
     return shot.rename_vars(names | marks) if names else shot

@@ -14,7 +14,7 @@ from strikepoint.shots.alignment import align, require_possible_rate
 from strikepoint.shots.clocks import is_clock_name
 from strikepoint.shots.files import read_shot
 from strikepoint.shots.spill import Spill
-from strikepoint.sources.bundles import Bundle, holders_in
+from strikepoint.sources.bundles import Bundle, bundles, holders_in
 from strikepoint.sources.choice import Choice
 from strikepoint.sources.discovery import find_files, is_dataset_file
 from strikepoint.sources.events import Events
@@ -84,6 +84,9 @@ class Reading:
             return []
         stated = dict.fromkeys(number for _, shots in self._pieces(file, self._numbers_shots) for number in shots)
         return list(stated) or [self._number_from_name(file)]
+
+    def bundles(self, alone_too: bool = False) -> list[Bundle]:
+        return bundles({file: self.numbers_in(file, alone_too) for file in self.files})
 
     def shots(self, bundle: Bundle, lazily: bool = False) -> Iterator[xr.Dataset]:
         """With `lazily`, the values of a long shot are not loaded."""

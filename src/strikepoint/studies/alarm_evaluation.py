@@ -7,7 +7,7 @@ import numpy as np
 
 from strikepoint.metrics.alarms import Course, alarm_scores, roc_curve, warning_curve
 from strikepoint.metrics.current_drop import PEAK_CURRENT
-from strikepoint.metrics.resampling import plain
+from strikepoint.physics.arrays import plain
 from strikepoint.progress import track
 from strikepoint.runtime.model import Model
 from strikepoint.runtime.prediction import report_inputs

@@ -12,8 +12,7 @@ from strikepoint.conditioning.learned import Scaling
 from strikepoint.divertor.device import Device
 from strikepoint.divertor.profile import FLUX_UNIT, factor_to, positions_of
 from strikepoint.divertor.temperature import surface_temperature
-from strikepoint.metrics.resampling import plain
-from strikepoint.physics.arrays import Array
+from strikepoint.physics.arrays import Array, plain
 from strikepoint.physics.eich_fit import fit_eich
 from strikepoint.physics.footprint import footprint, target_power
 from strikepoint.shots.signals import Signal

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from strikepoint.metrics.alarms import Course, alarm_scores
 from strikepoint.metrics.current_drop import CURRENT_DROP, STUDY_DROPS
 from strikepoint.metrics.nrmse import Floats, Nrmse, squared_errors
-from strikepoint.metrics.resampling import interval, plain, shot_counts
+from strikepoint.metrics.resampling import interval, shot_counts
 from strikepoint.models.windowed import Windowed
+from strikepoint.physics.arrays import plain
 from strikepoint.progress import track
 from strikepoint.runtime.model import Model
 from strikepoint.runtime.prediction import report_inputs

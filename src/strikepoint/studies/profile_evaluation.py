@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from strikepoint.metrics import similarity, spectra
-from strikepoint.metrics.resampling import plain
+from strikepoint.physics.arrays import plain
 from strikepoint.progress import track
 from strikepoint.runtime.model import Model
 from strikepoint.runtime.prediction import report_inputs

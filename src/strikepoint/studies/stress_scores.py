@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from strikepoint.conditioning.learned import AlarmRule
 from strikepoint.metrics.alarms import Course, alarm_scores
 from strikepoint.metrics.nrmse import Floats, Nrmse, squared_errors
-from strikepoint.metrics.resampling import CONFIDENCE, RESAMPLES, interval, plain
+from strikepoint.metrics.resampling import CONFIDENCE, RESAMPLES, interval
+from strikepoint.physics.arrays import plain
 from strikepoint.runtime.model import Model
 from strikepoint.shots.dataset import Dataset, ShotRecord
 from strikepoint.studies.cells import Cell

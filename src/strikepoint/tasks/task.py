@@ -1,6 +1,5 @@
 """What every task has, and the simplest: a target signal from other signals at the same times."""
 
-from collections.abc import Hashable, Iterable
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from strikepoint.settings import Settings
 from strikepoint.shots.dataset import Dataset
 from strikepoint.shots.signals import Signal, held_steps
-from strikepoint.shots.spelling import respelled, respellings
+from strikepoint.shots.spelling import matched_to, respellings
 from strikepoint.tasks.protocol import window_ends
 
 Array = NDArray[np.float32]
@@ -61,16 +60,14 @@ class Task(Settings):
         return f"a value of '{self.target.name}'"
 
     def labelled_shots(self, dataset: Dataset) -> list[int]:
-        names = {own: given for given, own in self._respellings(dataset.signals).items()}
+        known = [signal.name for signal in (*self.inputs, self.target)]
+        names = {own: given for given, own in respellings(dataset.signals, known).items()}
         return dataset.shots_with(names.get(self.target.name, self.target.name))
 
-    def _respellings(self, given: Iterable[Hashable]) -> dict[str, str]:
+    def matched(self, shot: xr.Dataset) -> xr.Dataset:
+        """With its signals named and grouped as the task's are, whatever their letter case or columns."""
         # With the target among the known names, it never stands in for an input that is spelled like it.
-        return respellings(given, [signal.name for signal in (*self.inputs, self.target)])
-
-    def respelled(self, shot: xr.Dataset) -> xr.Dataset:
-        """With the task's own name for each signal whose name differs from that only in letter case."""
-        return respelled(shot, self._respellings(shot.data_vars))
+        return matched_to(shot, (*self.inputs, self.target))
 
     def columns_of(self, signal: Signal) -> slice:
         """Where an input lies among the channels."""
@@ -79,13 +76,13 @@ class Task(Settings):
 
     def inputs_of(self, shot: xr.Dataset) -> Array:
         """[time, input channels] in the task's units, NaN for missing."""
-        shot = self.respelled(shot)
+        shot = self.matched(shot)
         with np.errstate(over="ignore"):
             return np.concatenate([signal.read(shot) for signal in self.inputs], axis=1, dtype=np.float32)
 
     def measured(self, shot: xr.Dataset) -> Array:
         """[time, target channels], NaN wherever the target was not measured."""
-        shot = self.respelled(shot)
+        shot = self.matched(shot)
         held = held_steps(shot, self.target.name)
         return np.where(held[:, None], np.nan, self.target.read(shot)).astype(np.float32)
 

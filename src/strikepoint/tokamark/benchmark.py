@@ -9,6 +9,7 @@ import numpy as np
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.progress import track
 from strikepoint.sources.remote.archive import level2_files
+from strikepoint.sources.remote.servers import without_password
 from strikepoint.sources.shot_file import ShotFile
 from strikepoint.tokamark.definitions import DEFAULT_TASK, Moments, definitions, kind_of, task_named
 from strikepoint.tokamark.side_files import PARTS, official_name, read_outliers, read_split, read_statistics
@@ -95,6 +96,10 @@ class Benchmark:
         """What standardises each signal: the statistics file's mean and std, or else those of the training shots."""
         return self.statistics or self._training_moments(self.task.signals)
 
+    @property
+    def shown_root(self) -> str | None:
+        return self.root and without_password(self.root)
+
     def scale_of(self, signal: str) -> Moments:
         if signal not in self.scales:
             raise InputError(f"{signal} does not vary in any training shot, so it has no scale. Give --statistics.")
@@ -105,7 +110,7 @@ class Benchmark:
         """Each output's mean, and the std that divides its error."""
         known = self.statistics or self.leaderboard.statistics
         if unknown := [name for name in self.task.outputs if name not in known]:
-            known = known | (self.scales if self.standardise else self._training_moments(unknown))
+            known = (self.scales if self.standardise else self._training_moments(unknown)) | known
         if lacking := [name for name in self.task.outputs if name not in known]:
             raise InputError(f"the training shots give no std of {listing(lacking)} to score with. Give --statistics.")
         return {name: known[name] for name in self.task.outputs}

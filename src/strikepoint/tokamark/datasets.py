@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from strikepoint.comparisons.folder import opened
+from strikepoint.errors import listing, notices
 from strikepoint.shots.alignment import align
 from strikepoint.shots.dataset import Dataset
 from strikepoint.shots.writing import write_dataset
@@ -61,6 +62,7 @@ def prepared_dataset(
                 "purpose": (f"{form} of task {benchmark.name}", [form, benchmark.name]),
                 "split": (",".join(str(len(numbers)) for numbers in shots.values()) + " shots", shots),
                 "list of outliers": ("none" if benchmark.outliers is None else "a file", benchmark.outliers),
+                "root": (benchmark.shown_root or "FAIR-MAST", [benchmark.shown_root, benchmark.resample]),
             }
         )
         if not (out / DATASET).exists():
@@ -71,6 +73,10 @@ def prepared_dataset(
                 if shot.traces.keys() >= set(benchmark.task.outputs)
             )
             write_dataset(map(convert, usable), out / DATASET, rate)
+        elif lacking := sorted(set().union(*shots.values()) - set(Dataset(out / DATASET).shots)):
+            notices.warning(
+                "%s was made without the shots %s. Remove it to try them again.", out / DATASET, listing(lacking)
+            )
         rows = [f"{shot},{part}\n" for part, numbers in shots.items() for shot in numbers]
         folder.publish({SPLIT: "".join(["shot,part\n", *rows])})
     return Dataset(out / DATASET)

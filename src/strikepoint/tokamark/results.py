@@ -66,7 +66,7 @@ def score(
         "task": benchmark.name,
         "outputs": list(benchmark.task.outputs),
         "split": benchmark.official,
-        "root": benchmark.root,
+        "root": benchmark.shown_root,
         "shots": sorted(shot for shot, count in counts.items() if count),
         "windows": sum(counts.values()),
         "comparable": not departures,

@@ -80,8 +80,7 @@ def _metadata(card: Card) -> dict[str, object]:
 def write_graphs(card: Card, network: nn.Module, folder: Path) -> None:
     module = _Steps(Pipeline(card, network).cpu()).eval()
     _write_graph(card, module, 1, folder / STEP_GRAPH)
-    if CHUNK_STEPS > 1:
-        _write_graph(card, module, CHUNK_STEPS, folder / CHUNK_GRAPH)
+    _write_graph(card, module, CHUNK_STEPS, folder / CHUNK_GRAPH)
 
 
 def _write_graph(card: Card, module: _Steps, steps: int, path: Path) -> None:
