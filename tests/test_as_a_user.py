@@ -30,6 +30,8 @@ IN_ORDER = [
     "README",
     "file-formats",
     "imas-and-mdsplus",
+    "baselines",
+    "simulator",
 ]
 ON_MAST = ["fair-mast", "tokamark"]
 # These take a cluster or hours, or never end. Their options are checked here, and their work by their own tests.

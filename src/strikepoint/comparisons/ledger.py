@@ -15,11 +15,11 @@ from strikepoint.metrics.resampling import (
     RESAMPLES,
     Interval,
     interval,
-    plain,
     share_interval,
     shot_counts,
     student_interval,
 )
+from strikepoint.physics.arrays import plain
 
 Floats = NDArray[np.float64]
 
