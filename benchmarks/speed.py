@@ -116,7 +116,7 @@ def figures(row: Row, costs: list[list[Cost]], clock: str) -> list[str]:
         f"{memory[0][0] / 2**20:.0f} MiB",
         f"{memory[-1][0] / memory[0][0]:.1f}x" if grown else "",
         ratio(memory[-1][0] / memory[-1][1]),
-        f"{row.limit:g}: {'met' if max(ratios) <= row.limit else '**missed**'}",
+        f"{row.limit:g}: {'met' if max(ratios) <= row.limit else '**missed**'}" if row.limit else "none",
     ]
 
 

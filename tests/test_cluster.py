@@ -80,7 +80,7 @@ def test_import(scheduler, tmp_path, monkeypatch, caplog):
     many = with_a_worker_killed(
         scheduler,
         lambda address: strikepoint.import_shots("files", "many", signals="signals.yaml", scheduler=address),
-        when=lambda: len(list(tmp_path.glob(".many*/many/*.nc"))) > 5,
+        when=lambda: len(list(tmp_path.glob(".many*/*.nc"))) > 5,
     )
     assert (one.path / "manifest.json").read_text() == (many.path / "manifest.json").read_text()
     for first, second in zip(one, many, strict=True):

@@ -51,6 +51,7 @@ class Sides:
 class Row:
     """A feature through one interface, beside a peer that does the same job or the floor that the job cannot avoid.
 
+    A reference is neither, as when it is built on our own code. It shows growth and overhead, and has no target.
     `prepare(scale, folder)` makes the inputs, untimed, at `scale` times the usual size, with `folder` for its files.
     `target` is the highest ratio of our time to theirs that passes, where that is not the usual one for the kind.
     A job that has one size only, such as starting up, has `scales=(1,)`.
@@ -59,7 +60,7 @@ class Row:
     feature: str
     interface: Literal["Python", "command", "stream"]
     beside: str
-    kind: Literal["peer", "floor"]
+    kind: Literal["peer", "floor", "reference"]
     prepare: Callable[[int, Path], Sides]
     target: float | None = None
     scales: tuple[int, ...] = (1, 10)
@@ -69,8 +70,8 @@ class Row:
         return f"{self.feature} {self.interface} {self.beside}"
 
     @property
-    def limit(self) -> float:
-        return self.target or TARGETS[self.kind]
+    def limit(self) -> float | None:
+        return self.target or TARGETS.get(self.kind)
 
 
 class UnavailableError(Exception):

@@ -48,13 +48,7 @@ def distorting(name, settings, scale, folder):
 
     values = windows(scale)
 
-    def rewritten(out):
-        copy = values.copy()
-        for channel in FAILING:
-            copy[..., channel] *= 2
-        return copy
-
-    return Sides(lambda out: getattr(faults, name)(values, FAILING, *settings), rewritten)
+    return Sides(lambda out: getattr(faults, name)(values, FAILING, *settings), lambda out: values.copy())
 
 
 def filling(kind, scale, folder):
@@ -89,14 +83,13 @@ def filling(kind, scale, folder):
 REMOVALS = {"dropout": "mcar", "random gap": "block_missing", "end gap": "seq_missing", "dead channels": "seq_missing"}
 DISTORTIONS = {"stuck": (), "drift": (1,), "clip": (-1, 1), "spikes": (5, 0.02, 0), "delay": (13,)}
 IMPUTERS = {"zero": "PyGrinder's `masked_fill`", "mean": "`numpy.where`", "last": "pandas' `ffill`"}
-REWRITING = "a copy with the failing channels rewritten"
 ROWS = [
     *(
         Row(f"fault: {kind}", "Python", f"PyGrinder's `{peer}`", "peer", partial(removing, kind))
         for kind, peer in REMOVALS.items()
     ),
     *(
-        Row(f"fault: {name}", "Python", REWRITING, "floor", partial(distorting, name, settings))
+        Row(f"fault: {name}", "Python", "a copy", "floor", partial(distorting, name, settings))
         for name, settings in DISTORTIONS.items()
     ),
     *(Row(f"imputer: {kind}", "Python", peer, "peer", partial(filling, kind)) for kind, peer in IMPUTERS.items()),

@@ -81,7 +81,7 @@ def streaming_beside_bare_gru(scale, folder):
     model = strikepoint.load(path)
     task, stream = model.card.task, model.stream()
     readings = np.resize(task.inputs_of(strikepoint.Dataset(east)[1]), (1000 * scale, len(task.channels)))
-    layer = nn.GRU(len(task.channels), 128)
+    layer = nn.GRUCell(len(task.channels), 128)
     head = nn.Sequential(nn.Linear(128, 256), nn.GELU(), nn.Linear(256, task.target.width))
 
     def ours(out):
@@ -93,7 +93,7 @@ def streaming_beside_bare_gru(scale, folder):
     def bare(out):
         values, memory = torch.randn(1, len(task.channels)), torch.zeros(1, 128)
         for _ in range(len(readings)):
-            memory = layer(values, memory)[1]
+            memory = layer(values, memory)
             head(memory)
 
     return Sides(ours, bare)
@@ -152,8 +152,8 @@ ROWS = [
     Row(
         "1,000 steps, sentinel, east",
         "stream",
-        "a bare nn.GRU without scaling, health or band",
-        "floor",
+        "a bare nn.GRUCell without scaling, health or band",
+        "reference",
         streaming_beside_bare_gru,
     ),
     *each_model("predict", "Python", predicting),

@@ -347,11 +347,11 @@ def monitor_frames(scale, folder):
 
 ROWS = [
     Row("report", "Python", "Plotly's to_html of the same predictions and physics", "peer", report),
-    Row("report", "Python", "reading, predicting, conduction and fits", "floor", report_contents),
-    Row("compare, floors only", "Python", "train and evaluate of ridge", "floor", comparison),
-    Row("score", "Python", "reading, ridge's products and the five scores", "floor", scoring),
+    Row("report", "Python", "reading, predicting, conduction and fits", "reference", report_contents),
+    Row("compare, floors only", "Python", "train and evaluate of ridge", "reference", comparison),
+    Row("score", "Python", "reading, ridge's products and the five scores", "reference", scoring),
     Row("TokaMark windows", "Python", "xarray and a plain loop", "peer", tokamark_windows),
     Row("TokaMark score", "Python", "xarray and a plain loop", "peer", tokamark_score),
-    Row("monitor step", "stream", "the model's stream", "floor", monitor_steps),
+    Row("monitor step", "stream", "the model's stream", "reference", monitor_steps),
     Row("monitor frame", "stream", "the new steps as JSON lists", "peer", monitor_frames),
 ]

@@ -5,25 +5,29 @@ from pathlib import Path
 
 import numpy as np
 
-import strikepoint
 from rows import OUT, Row, Sides, python_command, strikepoint_command
 
 SHOTS, SEED = 3, 41
 
 
 def write_noise(layout, out):
-    import xarray as xr
+    import netCDF4
 
     Path(out).mkdir()
     generator = np.random.default_rng(0)
     for number, shot in enumerate(json.loads(Path(layout).read_text())):
-        noise = {name: (axes, generator.standard_normal(shape, np.float32)) for name, (axes, shape) in shot.items()}
-        xr.Dataset(noise).to_netcdf(Path(out, f"{number}.nc"))
+        with netCDF4.Dataset(Path(out, f"{number}.nc"), "w") as file:
+            for axis, size in {pair for axes, shape in shot.values() for pair in zip(axes, shape, strict=True)}:
+                file.createDimension(axis, size)
+            for stored in [file.createVariable(name, "f4", axes) for name, (axes, _) in shot.items()]:
+                stored[:] = generator.standard_normal(stored.shape, np.float32)
 
 
 def layout_of(shots, folder):
     """A file with the axes and shape of each signal of each shot."""
     import xarray as xr
+
+    import strikepoint
 
     strikepoint.simulate("east", shots, folder / "shots", seed=SEED)
     signals = (xr.load_dataset(path).items() for path in (folder / "shots").glob("*.nc"))
@@ -33,6 +37,8 @@ def layout_of(shots, folder):
 
 
 def in_python(scale, folder):
+    import strikepoint
+
     layout = layout_of(SHOTS * scale, folder)
     return Sides(
         lambda out: strikepoint.simulate("east", SHOTS * scale, out, seed=SEED), lambda out: write_noise(layout, out)
@@ -47,5 +53,5 @@ def as_command(scale, folder):
     )
 
 
-FLOOR = "as many random numbers, written by xarray"
+FLOOR = "a noise value for each of its own, written"
 ROWS = [Row("simulate", "Python", FLOOR, "floor", in_python), Row("simulate", "command", FLOOR, "floor", as_command)]

@@ -4,9 +4,9 @@ from functools import partial
 from unittest import mock
 
 import numpy as np
-from trained import odd_model, unseen_shots
+from trained import odd_model, training_shots, unseen_shots
 
-from rows import Row, Sides
+from rows import OUT, Row, Sides, python_command, strikepoint_command
 from rows.models import eager_model, eager_predict
 from rows.scores import plain_scores
 
@@ -65,7 +65,41 @@ def stressing(scale, folder):
     return Sides(ours, plain, lambda *results: np.testing.assert_allclose(*map(errors, results), rtol=1e-3))
 
 
+_COMMANDS = {
+    "train": (
+        ["{seen}", "--target", "profile", "--steps", "{steps}", "--out", OUT],
+        "seen, out, target='profile', steps=steps",
+    ),
+    "evaluate": (["{model}", "{unseen}"], "model, unseen"),
+    "stress": (["{model}", "{unseen}", "--windows", "5", "--workers", "1"], "model, unseen, windows=5"),
+    "compare": (
+        ["{many}", "--target", "profile", "--models", "ridge", "--workers", "1", "--out", OUT],
+        "many, out, target='profile', models=['ridge']",
+    ),
+    "export": (["{model}", "--out", OUT], "model, out"),
+}
+
+
+def as_command(name, scale, folder):
+    given = {
+        "seen": str(training_shots()),
+        "unseen": str(unseen_shots(scale, 3001)),
+        "many": str(unseen_shots(4 * scale, 911)),
+        "model": str(odd_model("sentinel", "reconstruct")),
+        "steps": 50 * scale,
+    }
+    words, arguments = _COMMANDS[name]
+    script = f"import sys, strikepoint; globals().update({given!r}, out=sys.argv[1]); strikepoint.{name}({arguments})"
+    return Sides(
+        strikepoint_command(name, *(word.format(**given, out=OUT) for word in words)), python_command(script, OUT)
+    )
+
+
 ROWS = [
     Row("evaluate", "Python", "xarray, eager PyTorch, scikit-image and SciPy", "peer", evaluating),
-    Row("stress", "Python", "whole windows in eager PyTorch", "peer", stressing),
+    Row("stress", "Python", "itself, rerunning whole windows", "reference", stressing),
+    *(
+        Row(name, "command", "its Python form in a script", "reference", partial(as_command, name))
+        for name in _COMMANDS
+    ),
 ]

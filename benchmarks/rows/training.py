@@ -95,12 +95,13 @@ def exporting(scale, folder):
     import torch
 
     import strikepoint
+    from strikepoint.training.graphs import write_graphs
 
     model = strikepoint.load(odd_model("sentinel", "reconstruct"))
     state = tuple(part.reshape(part.shape[-2:]).clone() for part in model.pipeline.initial_state())
     example = torch.zeros(1, len(model.card.task.channels)), state
     return Sides(
-        lambda out: strikepoint.export(model.path, out),
+        lambda out: out.mkdir() or write_graphs(model.card, model.networks["sentinel"], out),
         lambda out: torch.onnx.export(model.pipeline.eval(), example, out, external_data=False, verbose=False),
     )
 
@@ -117,8 +118,14 @@ ROWS = [
     *network_rows("forward", forward),
     *network_rows("training step", network_step),
     *(
-        Row(f"{steps} steps of train, {name}", "Python", "a plain loop", "floor", partial(training_loop, name, steps))
+        Row(
+            f"{steps} steps of train, {name}",
+            "Python",
+            "a plain loop over our batches and loss",
+            "reference",
+            partial(training_loop, name, steps),
+        )
         for name, steps in (("sentinel", 100), ("gru", 10))
     ),
-    Row("export, with its check", "Python", "torch.onnx.export", "peer", exporting, scales=(1,)),
+    Row("writing both graphs", "Python", "torch.onnx.export of one", "reference", exporting, scales=(1,)),
 ]

@@ -28,6 +28,7 @@ def imported(folder, form, labels):
         ({"disruption_time_ms": 550}, 0.55, "its file"),
         ({"disruption_time": np.nan}, None, "its file"),
         ({"disruption_time": -1}, None, "its file"),
+        ({"disruption_time_ms": -1}, None, "its file"),
         ({"disruption_time": 0, "is_disruptive": 0}, None, "its file"),
         ({"disrupted": 1}, None, ""),
         ({}, None, "current quench"),
@@ -41,11 +42,32 @@ def test_it_is_the_label_and_no_signal(tmp_path, form, labels, time, source):
 
 @pytest.mark.parametrize(
     ("labels", "cause"),
-    [({"disruption_time": 550}, "disrupts at 550 s"), ({"disruption_time": 0.5, "disrupted": 0}, "disagree")],
+    [
+        ({"disruption_time": 550}, "disrupts at 550 s"),
+        ({"disruption_time": 0.5, "disrupted": 0}, "does not say"),
+        ({"disrupted": -1}, "does not say"),
+        ({"disruption_time": 0, "time": TIME - 0.1}, "could mean"),
+    ],
 )
 def test_an_impossible_one_is_refused(tmp_path, labels, cause):
     with pytest.raises(InputError, match=cause):
         imported(tmp_path, "mat", labels)
+
+
+def test_a_signal_with_a_like_name_stays(tmp_path):
+    assert list(imported(tmp_path, "csv", {"dist": 0.35}).signals) == ["ip", "dist"]
+
+
+def test_events_settle_a_doubt(tmp_path, write):
+    shot = {"shot": 1, "time": TIME, "ip": CURRENT, "disrupted": 0, "disruption_time": 0.5}
+    dataset = import_shots(shot, tmp_path / "out", events=write("e.csv", "shot,disruption_time\n1,0.7\n"))
+    assert dataset[1].attrs == {"shot": 1, "disruption_time": 0.7, "disruption_source": "events"}
+
+
+def test_a_flag_that_rises_late_in_a_long_table_is_a_signal(tmp_path, monkeypatch):
+    monkeypatch.setattr("strikepoint.shots.lazy.PIECE_VALUES", 200)
+    pd.DataFrame({"time": TIME, "ip": CURRENT, "disrupted": TIME > 0.99}).to_parquet(tmp_path / "1.parquet")
+    assert import_shots(tmp_path / "1.parquet", tmp_path / "out")[1].disrupted.sum() == 9
 
 
 @pytest.mark.parametrize("order", [1, -1])

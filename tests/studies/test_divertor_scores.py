@@ -61,7 +61,7 @@ def test_pixels_that_the_camera_lacks_cost_nothing():
 
 def test_evaluate_says_what_it_leaves_out_and_a_device_adds_it(command, trained, toy):
     arguments = ["evaluate", trained("gru").path, toy.path]
-    assert "Not scored: power, as --device gives no `target_radius`" in command(*arguments)[1]
+    assert "Not scored: power, as no --device gives the target's radius" in command(*arguments)[1]
     physics = json.loads(command(*arguments, "--device", "east", "--json")[1])["physics"]
     assert physics["left_out"] == {}
     own, floor = (physics["scores"][name] for name in ("gru", "mean"))

@@ -288,10 +288,10 @@ def test_a_model_is_trained_and_scored_from_a_server(campaign, tmp_path, command
     assert np.array_equal(with_future(0), with_future(5e5))
     assert not np.array_equal(with_future(0), with_future(0, margin=1e-3))
 
-    local = ["--root", folder, "--out", out, "--model", "persistence"]
-    assert "another split" in command("tokamark", "train", split, *local, "--shots", 2)[2]
+    local = ["--root", folder, "--out", tmp_path / "local", "--model", "persistence"]
     assert command("tokamark", "train", split, *local)[0] == 0
-    scores = tokamark.score(tokamark.Benchmark(split, root=folder), {"ours": out / "persistence"})["scores"]
+    assert "another split" in command("tokamark", "train", split, *local, "--shots", 2)[2]
+    scores = tokamark.score(tokamark.Benchmark(split, root=folder), {"ours": tmp_path / "local/persistence"})["scores"]
     assert scores["ours"]["nrmse"] == pytest.approx(scores["persistence"]["nrmse"], rel=0.02)
 
     seen = split_file(tmp_path / "seen.csv", {"test": [8, 9]})

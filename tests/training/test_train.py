@@ -6,10 +6,11 @@ import time
 import numpy as np
 import pytest
 import torch
-from toy import INPUTS, TINY, toy_dataset, with_values
+from toy import INPUTS, TINY, toy_dataset, toy_shot, with_values
 
 import strikepoint
 from strikepoint import InputError
+from strikepoint.shots.writing import write_dataset
 from strikepoint.training import budget
 from strikepoint.training.resuming import sole_training
 
@@ -139,3 +140,11 @@ def test_a_target_named_like_the_status_is_refused(tmp_path):
     dataset = toy_dataset(tmp_path / "data", [1], lambda shot: shot.rename(total="status"))
     with pytest.raises(InputError, match="Rename"):
         train(dataset, tmp_path / "model", target="status")
+
+
+def test_a_sentinel_that_leans_on_ridge_and_a_constant_input_are_pointed_out(tmp_path, caplog):
+    shots = [toy_shot(number).assign(coil=lambda shot: 0 * shot.ip) for number in range(3)]
+    dataset = write_dataset(shots, tmp_path / "data", 1000)
+    strikepoint.train(dataset, tmp_path / "model", target="ip", steps=1)
+    assert "beat ridge clearly, so it has 0% of the say" in caplog.text
+    assert "flagged as a fault: coil" in caplog.text

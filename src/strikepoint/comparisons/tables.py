@@ -202,12 +202,14 @@ def _conclusions(result: Result) -> Table:
 
 def _training(result: Result) -> Table:
     rows = [
-        [label, runs[0]["model"].rsplit("/", 2)[0], str(len(runs))]
+        [label, runs[0]["model"], str(len(runs))]
         + [f"{fmean(run[key] for run in runs):,.0f}" for key in ("steps", "seconds")]
         for label, runs in result["runs"].items()
         if runs
     ]
-    return Table("Training, for each run", ["Model", "Folder", "Runs", "Steps", "Seconds"], rows, text_columns=2)
+    return Table(
+        "Training, for each run", ["Model", "First model folder", "Runs", "Steps", "Seconds"], rows, text_columns=2
+    )
 
 
 def tables(result: Result, for_paper: bool = False) -> list[Table]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from strikepoint.metrics.maps import Map, as_maps, mean_where_defined
+from strikepoint.metrics.maps import Map, mean_where_defined
 
 BLOCK = 7
 _LUMINANCE, _CONTRAST = 0.01, 0.03
@@ -10,7 +10,7 @@ _LUMINANCE, _CONTRAST = 0.01, 0.03
 
 def structural_similarity(truth: Map, prediction: Map, data_range: float) -> float:
     """Mean over the blocks without a gap. A map of under seven targets has blocks as tall as itself."""
-    truth, prediction = as_maps(truth, prediction, data_range)
+    truth, prediction = np.ascontiguousarray(truth, float), np.ascontiguousarray(prediction, float)
     targets, steps = truth.shape
     if steps < BLOCK:
         return float("nan")

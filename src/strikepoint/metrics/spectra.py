@@ -4,9 +4,8 @@ from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import DTypeLike
 
-from strikepoint.metrics.maps import Map, as_maps, mean_where_defined
+from strikepoint.metrics.maps import Map, mean_where_defined
 
 FRAME = 64
 HOP_SHARE = 0.25
@@ -20,7 +19,7 @@ def log_spectral_distances(truth: Map, prediction: Map, data_range: float) -> tu
     frame = min(FRAME, truth.shape[1])
     if frame < SHORTEST_FRAME:
         return float("nan"), float("nan")
-    measured, ratio = (_power(values, frame, data_range) for values in as_maps(truth, prediction, data_range))
+    measured, ratio = (_power(values, frame, data_range) for values in (truth, prediction))
     ratio /= measured
     squared = np.square(np.log10(ratio, out=ratio), out=ratio)
     whole, upper = (np.sqrt(bins.mean(axis=0)) for bins in (squared, squared[len(squared) // 2 :]))
@@ -28,12 +27,9 @@ def log_spectral_distances(truth: Map, prediction: Map, data_range: float) -> tu
 
 
 def _power(values: Map, frame: int, data_range: float) -> Map:
-    """[bins, frames]. Changes from step to step round far less than values do, which keeps weak bins exact."""
-    hop, changes = int(frame * HOP_SHARE), np.zeros_like(values)
-    np.subtract(values.ravel()[1:], values.ravel()[:-1], out=changes.ravel()[1:])
-    frames = sliding_window_view(changes, frame, axis=1)[:, ::hop].copy()
-    frames[..., 0] = values[:, : values.shape[1] - frame + 1 : hop]
-    spectrum = _transform(frame, values.dtype) @ frames.reshape(-1, frame).T
+    """[bins, frames]."""
+    frames = sliding_window_view(values, frame, axis=1)[:, :: int(frame * HOP_SHARE)].astype(float, order="C")
+    spectrum = _transform(frame) @ frames.reshape(-1, frame).T
     real, imaginary = np.square(spectrum, out=spectrum).reshape(2, -1, spectrum.shape[1])
     real += imaginary
     real += EPSILON * data_range**2
@@ -41,7 +37,7 @@ def _power(values: Map, frame: int, data_range: float) -> Map:
 
 
 @cache
-def _transform(frame: int, precision: DTypeLike) -> Map:
-    """From a frame's first value and changes to its spectrum under a Hann window. At this length it beats an FFT."""
-    spectra = np.fft.rfft(np.hanning(frame + 1)[:-1, None] * np.tri(frame), axis=0)
-    return np.vstack([spectra.real, spectra.imag]).astype(precision)
+def _transform(frame: int) -> Map:
+    """From a frame to its spectrum under a Hann window. At this length it beats an FFT."""
+    spectra = np.fft.rfft(np.diag(np.hanning(frame + 1)[:-1]), axis=0)
+    return np.vstack([spectra.real, spectra.imag])

@@ -33,7 +33,7 @@ _LARGEST_ELMS = 5
 
 def analysis_findings(summaries: dict[str, Summary]) -> tuple[str, list[Table]]:
     name, first = next(iter(summaries.items()))
-    origins = " and ".join(dict.fromkeys(summary["data"] for summary in summaries.values()))
+    origins = "; ".join(dict.fromkeys(summary["data"] for summary in summaries.values()))
     about = f"Data: {origins}{_remarks(summaries)}"
     if len(summaries) > 1:
         return f"{counted(len(summaries), 'shot')}. {about}", [

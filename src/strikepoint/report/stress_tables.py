@@ -122,7 +122,7 @@ def _cell_table(title: str, cells: list[Result], entry: Callable[[Result], str])
 def _error(scores: Result) -> str:
     if (change := scores["change"]) is None:
         return number(scores["nrmse"])
-    return f"{number(scores['nrmse'])} ({change:+,.0%})"
+    return f"{number(scores['nrmse'])} ({change:+z,.0%})"
 
 
 def _ranking_table(name: str, result: Result) -> Table:

@@ -139,7 +139,7 @@ def load(path: str | Path, *, refresh: int | None = None) -> Model:
     if card.design.name not in NAMES:
         with concerning(path):
             card.design.architecture(card.task.kind)
-    model.predictor  # noqa: B018 (a damaged folder fails here, not in the middle of a shot)
+    model.predictor  # noqa: B018 (weights that do not fit their network fail here, not in the middle of a shot)
     return model
 
 

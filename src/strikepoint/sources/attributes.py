@@ -11,7 +11,8 @@ from strikepoint.errors import InputError
 
 _OF_A_SIGNAL = ("units", "description", "long_name", "standard_name", "group", "role", "source_group", "imas")
 _STORABLE_NAME = re.compile(r"[A-Za-z]([\w .#-]*[\w.#])?")
-_AGREEMENT = 1e-3
+AGREEMENT = 1e-3
+"""In seconds, between two statements of one disruption's time."""
 _STALE = re.compile(r"coordinates|dt|shape|class|name|(sampl(e|ing)_)?(rate|frequency)", re.IGNORECASE)
 
 
@@ -43,7 +44,7 @@ def shot_attributes(attributes: Mapping[Any, Any]) -> dict[str, Any]:
 def merged_attributes(first: Mapping[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any]:
     """Of two parts of one shot. A disruption that one of them states holds for both."""
     ends = [part.get("disruption_time", math.nan) for part in (first, second)]
-    if abs(ends[0] - ends[1]) > _AGREEMENT:
+    if abs(ends[0] - ends[1]) > AGREEMENT:
         raise InputError(f"its parts say that it disrupts at {ends[0]:g} and at {ends[1]:g} s. Correct one.")
     merged = {**second, **first}
     if not math.isnan(ends[1]):

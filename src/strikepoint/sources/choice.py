@@ -39,7 +39,7 @@ class Choice:
 
     def narrowed(self, part: xr.Dataset) -> xr.Dataset:
         """A shot's chosen signals with their clocks; nothing if it has none."""
-        if not self.patterns:
+        if not self.patterns or not part.variables:
             return part
         clocks = clock_names(part)
         chosen = {name for name in part.data_vars if name not in clocks.values() and self._has(part, str(name))}

@@ -9,13 +9,12 @@ import xarray as xr
 from strikepoint.errors import InputError, listing, notices
 from strikepoint.shots.clocks import SECONDS_IN, clock_names, clock_unit
 from strikepoint.shots.signals import unit_of
+from strikepoint.sources.attributes import AGREEMENT
 
 SOURCE = "disruption-py"
 _COUNTDOWN = re.compile(r"(.+-)?time_until_disrupt", re.IGNORECASE)
 # The first gives the ending away too, and the second can look like a number.
 _NO_SIGNALS = re.compile(r"(.+-)?(current_quench_time|commit_hash)", re.IGNORECASE)
-_AGREEMENT = 1e-3
-"""In seconds, between the disruption times that a shot's rows give."""
 
 
 def is_countdown(name: Hashable) -> bool:
@@ -23,7 +22,7 @@ def is_countdown(name: Hashable) -> bool:
 
 
 def without_countdown(part: xr.Dataset) -> xr.Dataset:
-    """One shot, or a run of its rows, with `time_until_disrupt` turned into its disruption time.
+    """One shot with `time_until_disrupt` turned into its disruption time.
 
     An empty countdown leaves the ending unknown: disruption-py writes it for a healthy shot, but also for one that
     its table of disruptions does not cover, and when it has no such table.
@@ -54,7 +53,7 @@ def _disruption_time(countdown: xr.Variable, signals: xr.Dataset) -> float | Non
     factor = SECONDS_IN.get(clock_unit(name, signals.variables[name]), 1.0)
     times = signals.variables[name].to_numpy().astype(float) * factor
     ends = times + countdown.to_numpy().astype(float) * SECONDS_IN.get(unit_of(countdown).lower(), factor)
-    if not (ends := ends[np.isfinite(ends)]).size or np.ptp(ends) > _AGREEMENT:
+    if not (ends := ends[np.isfinite(ends)]).size or np.ptp(ends) > AGREEMENT:
         notices.warning("time_until_disrupt does not count down to one time, so it gives no ending. Give --events.")
         return None
     time = float(np.median(ends))

@@ -18,7 +18,7 @@ _GAP = r"[_\-. ]*"
 _DISRUPTION = r"dis(?:r|rupt|ruption|rupted)?"
 _UNIT = rf"(?:[_\- /]+(?:in )?({'|'.join(SECONDS_IN)}))?"
 DISRUPTION_TIME = re.compile(
-    rf"(?:{_DISRUPTION}{_GAP}(?:time|t|at)|(?:time|t){_GAP}(?:of{_GAP})?{_DISRUPTION}){_UNIT}", re.IGNORECASE
+    rf"(?:{_DISRUPTION}(?:{_GAP}time|[_\-. ]+a?t)|(?:time|t){_GAP}(?:of{_GAP})?{_DISRUPTION}){_UNIT}", re.IGNORECASE
 )
 _PLAIN_TIME = re.compile(rf"(?:time|t){_UNIT}", re.IGNORECASE)
 VERDICT = re.compile(rf"(?:is{_GAP})?disrupt(?:ed|ive|ion|s)?(?:{_GAP}flag)?\??", re.IGNORECASE)

@@ -152,13 +152,13 @@ class Reading:
         )
         ahead = list(islice(pieces, 2))
         if len(ahead) == 1:
-            return dict(ahead[0])
+            return {number: partial(self._chosen, file, part) for number, part in ahead[0].items()}
         stacks: dict[int | None, Stack] = defaultdict(partial(Stack, Spill()))
         for piece in chain((ahead.pop(0) for _ in range(2)), pieces):
             with concerning(file):
                 for number, part in piece.items():
                     stacks[number].add(part())
-        return {number: stack.stacked for number, stack in stacks.items()}
+        return {number: partial(self._chosen, file, stack.stacked) for number, stack in stacks.items()}
 
     def _numbered_parts(self, file: ShotFile) -> dict[int, Callable[[], xr.Dataset]]:
         parts = self._parts(file)
@@ -182,8 +182,11 @@ class Reading:
             raw = cut_out(raw, selection)
             # The signals of a long table have names to match only once it is widened.
             raw = raw if (wide := widened(raw)) is raw else self.signals.apply(wide)
-            raw = labelled(raw)
-        return self.choice.narrowed(raw)
+        return raw
+
+    def _chosen(self, file: ShotFile, part: Callable[[], xr.Dataset]) -> xr.Dataset:
+        raw = part()
+        return self.choice.narrowed(raw if is_dataset_file(file.path) else labelled(raw))
 
     def _aligned(self, parts: dict[ShotFile, xr.Dataset], number: int, several: bool, lazily: bool) -> xr.Dataset:
         raw, source = joined(parts, number), listing(parts)

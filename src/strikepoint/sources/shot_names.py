@@ -3,15 +3,15 @@
 import re
 from pathlib import Path
 
-from strikepoint.errors import InputError
+from strikepoint.errors import InputError, notices
+from strikepoint.sources.names import is_shot_name
 
 SURE_DIGITS = 5
 """A number this long in a name is taken for a shot's, and not a channel's or a year."""
 # MATLAB's names cannot begin with a digit, so a letter goes in front.
 _NUMBERED = re.compile(r"(?:shot|pulse|discharge)[_\-. #=]*(\d+)|[sx]?[_#]?(\d{3,})", re.IGNORECASE)
 _LAST_DIGITS = re.compile(r"(\d+)\D*$")
-_OF_A_WORD = re.compile(r"(?:(?<!shot)(?<!pulse)(?<=[a-z])|(?<= \())\d{1,3}\D*$", re.IGNORECASE)
-_PARTITION = re.compile(r"(?:shot|pulse)\w*=(\d+)", re.IGNORECASE)
+_OF_A_WORD = re.compile(r"(?:(?<!shot)(?<!pulse)(?<!run)(?<!no)(?<=[a-z])|(?<= \())\d{1,3}\D*$", re.IGNORECASE)
 _MOST_DIGITS = 15
 
 
@@ -29,14 +29,16 @@ def shot_within(name: str) -> int | None:
 def number_in_name(path: Path) -> int | None:
     """The last digits, unless they belong to a word, as in `45678_efit01`, and a long number says otherwise."""
     stem, folder = path.absolute().stem, path.absolute().parent.name
-    if partition := _PARTITION.fullmatch(folder):
-        return int(partition[1])
+    key, _, value = folder.partition("=")
+    if is_shot_name(key) and value.isdecimal():  # A partition of a Parquet table.
+        return int(value)
     if not (last := _LAST_DIGITS.search(stem)):
         return shot_of_folder(folder)
     if _OF_A_WORD.search(stem):
         # A longer number is rather a date.
         for name in (stem, folder if shot_named(folder) else ""):
-            if len(numbers := re.findall(rf"(?<!\d)\d{{{SURE_DIGITS},7}}(?!\d)", name)) == 1:
+            if len(numbers := re.findall(rf"(?<!\d)\d{{{SURE_DIGITS},7}}(?![\da-zA-Z])", name)) == 1:
+                notices.warning("%s is taken as shot %s, and not by its last digits.", path, numbers[0])
                 return int(numbers[0])
     if len(last[1].lstrip("0")) > _MOST_DIGITS:
         raise InputError(f"the last digits of its name, {last[1]}, are too many for a shot number. Rename it.")

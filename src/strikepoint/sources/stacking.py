@@ -69,4 +69,4 @@ class Stack:
             return xr.Variable(first.dims, np.broadcast_to(first.to_numpy(), shape), first.attrs, fastpath=True)
         if sum(piece.shape[0] for piece in pieces) != shape[0] or {piece.shape[1:] for piece in pieces} != {shape[1:]}:
             raise InputError(f"'{name}' changes its form far into the table. Give every row the same kind of value.")
-        return xr.Variable(first.dims, self._spill.joined(pieces), first.attrs)
+        return xr.Variable(first.dims, self._spill.joined(pieces), first.attrs, first.encoding)

@@ -50,9 +50,9 @@ class DivertorScores:
         if self.positions is None:
             reasons["strike point, width and power"] = "the profile has no positions in a unit of length, or `pitch`"
         elif self.radii is None:
-            reasons["power"] = "--device gives no `target_radius`"
+            reasons["power"] = "no --device gives the target's radius"
         if not self._heats:
-            reasons["temperature"] = "--device gives no `tile` with a `start_temperature`"
+            reasons["temperature"] = "no --device gives a tile and its start temperature"
         return reasons
 
     @property

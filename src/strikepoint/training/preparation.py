@@ -143,5 +143,9 @@ def _report_habits(task: Task, scaling: Scaling) -> None:
         raise InputError("no input has values that vary in the training shots. Name other --inputs.")
     if empty := [name for name, habits in channels.items() if habits is None]:
         notices.warning("Ignored, as no training shot has a value of them: %s", listing(empty))
+    if constant := [name for name, habits in channels.items() if habits and habits.highest == habits.lowest]:
+        notices.warning(
+            "Constant in all training shots, so a clear change will be flagged as a fault: %s", listing(constant)
+        )
     if resting := [name for name, habits in channels.items() if habits and habits.longest_flat is None]:
         notices.warning("Never taken as stuck, as they are flat for much of a training shot: %s", listing(resting))

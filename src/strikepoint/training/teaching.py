@@ -123,6 +123,13 @@ class Teaching:
             self._fit(WindowLesson(network, data, recipe), validation)
         if isinstance(network, CautiousNetwork):
             settle_trust(network, validation, self.start.earned_trust(task) if self.start else 0.0)
+            if network.trust < 1:
+                notices.warning(
+                    "The validation shots do not show the network to beat %s clearly, so it has %.0f%% of the say. "
+                    "More shots or a longer training may change that.",
+                    "persistence" if isinstance(task, Forecast) else "ridge",
+                    100 * network.trust,
+                )
         if isinstance(network, Sentinel):
             settle_unease(network, validation)
         if Validation(data.validation, floors.ridge, recipe).score().mse < _COPY_ERROR:
