@@ -4,7 +4,6 @@ import ctypes
 import logging
 import os
 import platform
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,6 +14,7 @@ from typing import Any, TypeVar
 
 from strikepoint.atomic import temporary_folder
 from strikepoint.errors import InputError, needs_extra, notices
+from strikepoint.hiding import reveal
 from strikepoint.progress import unseen
 
 Item = TypeVar("Item")
@@ -27,11 +27,6 @@ _NO_WEB_PAGES: dict[str, list[str]] = {f"distributed.{part}.http.routes": [] for
 _ALLOCATOR_LIMITS = {-1: 64 << 20, -3: 32 << 20}
 # PyTorch's random numbers and netCDF's library belong to the whole process.
 _ONE_AT_A_TIME = threading.Lock()
-
-
-def hide_dask() -> None:
-    """Until a cluster needs it. xarray and pint would load much of it only to learn the type of its arrays."""
-    sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -68,8 +63,7 @@ class Cluster:
 
     @contextmanager
     def _client(self, workers: int) -> Iterator[Any]:
-        if sys.modules.get("dask") is None:
-            sys.modules.pop("dask", None)
+        reveal("dask")
         with needs_extra("cluster", "Working in several processes"):
             import cryptography  # noqa: F401 (for the certificate)
             import dask

@@ -4,19 +4,18 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
+from importlib.metadata import entry_points
+
+from strikepoint.hiding import hide
 
 
-def _spare_dask() -> None:
-    """Unless a user's own model is installed, whose code may need it."""
-    if find_spec("dask"):
-        from importlib.metadata import entry_points
+def _spare_libraries() -> None:
+    """Unless a user's own model is installed, whose code may need them."""
+    from strikepoint.models.registry import ENTRY_POINTS
 
-        from strikepoint.cluster import hide_dask
-        from strikepoint.models.registry import ENTRY_POINTS
-
-        if not entry_points(group=ENTRY_POINTS):
-            hide_dask()
+    if not entry_points(group=ENTRY_POINTS):
+        hide("dask")
+        hide("pint")
 
 
 @contextmanager
@@ -32,7 +31,7 @@ def lean_process() -> Iterator[None]:
 
     gc.callbacks.append(spare_imports)
     try:
-        _spare_dask()
+        _spare_libraries()
         yield
     finally:
         gc.callbacks.remove(spare_imports)

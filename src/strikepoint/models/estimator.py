@@ -71,7 +71,7 @@ class Estimator(nn.Module):
 
         def known(name: str) -> bool:
             module, _, attribute = name.rpartition(".")
-            found = vars(sys.modules[module]).get(attribute) if module in sys.modules else None
+            found = vars(sys.modules[module]).get(attribute) if sys.modules.get(module) else None
             return module.partition(".")[0] in packages and isinstance(found, type) and found.__module__ == module
 
         named: list[str] = _skops().get_untrusted_types(data=stored)

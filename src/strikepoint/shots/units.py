@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from strikepoint.errors import InputError
+from strikepoint.hiding import reveal
 
 if TYPE_CHECKING:
     import pint
@@ -27,6 +28,7 @@ _LONGEST_UNIT = 80
 
 @cache
 def _registry() -> "pint.UnitRegistry[Any]":
+    reveal("pint")
     import pint  # Slow to load, and most shots need no conversion.
 
     return pint.UnitRegistry()

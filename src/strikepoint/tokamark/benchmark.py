@@ -1,20 +1,36 @@
 """One task on one split: where its shots come from, and how they are scaled and cut."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import xarray as xr
 
 from strikepoint.errors import InputError, concerning, listing, notices
 from strikepoint.progress import track
+from strikepoint.shots.clocks import find_clocks
 from strikepoint.sources.remote.archive import level2_files
+from strikepoint.sources.remote.mast_shots import report_left_out
 from strikepoint.sources.remote.servers import without_password
 from strikepoint.sources.shot_file import ShotFile
 from strikepoint.tokamark.definitions import DEFAULT_TASK, Moments, definitions, kind_of, task_named
 from strikepoint.tokamark.side_files import PARTS, official_name, read_outliers, read_split, read_statistics
 from strikepoint.tokamark.traces import Prepared, prepare, standardised, with_rating
 from strikepoint.tokamark.windows import ShotWindows, Window
+
+
+def _read(number: int, file: ShotFile, signals: Collection[str]) -> xr.Dataset | None:
+    """A damaged or empty store is reported, and the rest go on."""
+    try:
+        if (raw := file.reader(file.path, signals.__contains__)).data_vars:
+            with concerning(file):
+                find_clocks(raw)
+            return raw
+        report_left_out([number], f"{file} has none of the signals")
+    except InputError as error:
+        report_left_out([number], str(error))
+    return None
 
 
 class Benchmark:
@@ -67,8 +83,10 @@ class Benchmark:
         for number in track([number for number in self.parts[part] if number in files], f"Reading {part} shots"):
             file, blanked = files[number], (self.outliers or {}).get(number, ())
             kept = [name for name in signals if name not in blanked]
+            if (raw := _read(number, file, stored)) is None:
+                continue
             with concerning(file):
-                shot = prepare(number, file.reader(file.path, stored.__contains__), kept, self.resample)
+                shot = prepare(number, raw, kept, self.resample)
             if shot.off_step:
                 treatment = "resampled to it" if self.resample else "sliced at the wrong times"
                 notices.warning(

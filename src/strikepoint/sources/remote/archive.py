@@ -37,11 +37,10 @@ class _Reader:
     shot: int
     names: frozenset[str]
     """The chosen signals that the store has."""
-    harmonise: bool
 
     def __call__(self, path: Path, wanted: Wanted) -> xr.Dataset:
         names = set(filter(wanted, self.names))
-        raw = _read(self.store, path, names.__contains__, self.harmonise) if names else xr.Dataset()
+        raw = _read(self.store, path, names.__contains__) if names else xr.Dataset()
         raw.attrs["shot"] = self.shot
         return raw
 
@@ -51,9 +50,14 @@ def level2_files(shots: Iterable[int], wanted: Wanted, *, root: str | None = Non
 
     `root` holds each `<shot>.zarr`.
     """
-    examine = partial(_examined, wanted, False)
-    found = each_store(cache_folder(), shots, Request(wanted), "tokamark", root, examine)
-    return {shot: ShotFile(path, reader.store.origin, reader) for shot, (path, reader, _) in found.items()}
+    return each_store(
+        cache_folder(),
+        shots,
+        Request(wanted),
+        "tokamark",
+        root,
+        lambda shot, path, origin: ShotFile(path, origin, StoreReader(origin)),
+    )
 
 
 def fetch(sources: Sequence[str], choice: Choice, cache: Path) -> list[ShotFile]:
@@ -92,21 +96,19 @@ def _parsed(source: str) -> tuple[str, list[int], dict[str, str]]:
     return scheme, shots_in(shots, CAMPAIGNS), {name: value for name, _, value in pairs}
 
 
-def _read(store: StoreReader, path: Path, wanted: Wanted, harmonise: bool) -> xr.Dataset:
-    if not harmonise:
-        return store(path, wanted)
+def _read(store: StoreReader, path: Path, wanted: Wanted) -> xr.Dataset:
     return signals.harmonised(store(path, partial(signals.is_stored_for, wanted)), wanted)
 
 
-def _examined(wanted: Wanted, harmonise: bool, shot: int, path: Path, origin: str) -> tuple[Path, _Reader, str] | None:
+def _examined(wanted: Wanted, shot: int, path: Path, origin: str) -> tuple[Path, _Reader, str] | None:
     """Reading a store now keeps a damaged one from ending the import of all the others."""
-    raw = _read(store := StoreReader(origin), path, wanted, harmonise)
+    raw = _read(store := StoreReader(origin), path, wanted)
     if not raw.data_vars:
         return None
     with concerning(origin):
         find_clocks(raw)
     release = "dated" if "ingested_at" in raw.attrs else "undated"
-    return path, _Reader(store, shot, frozenset(map(str, raw.data_vars)), harmonise), release
+    return path, _Reader(store, shot, frozenset(map(str, raw.data_vars))), release
 
 
 def _files(cache: Path, shots: Iterable[int], choice: Choice, layout: str, root: str | None) -> dict[int, ShotFile]:
@@ -116,7 +118,7 @@ def _files(cache: Path, shots: Iterable[int], choice: Choice, layout: str, root:
         partial(signals.is_stored_for, request.wanted),
         (*request.patterns, *(old for name in others for old in signals.stored_names(name))),
     )
-    found = each_store(cache, shots, stored, layout, root, partial(_examined, request.wanted, True))
+    found = each_store(cache, shots, stored, layout, root, partial(_examined, request.wanted))
     _report_lacking({shot: reader.names for shot, (_, reader, _) in found.items()}, choice.patterns)
     if 0 < len(dated := [shot for shot, (*_, release) in found.items() if release == "dated"]) < len(found):
         notices.warning(
