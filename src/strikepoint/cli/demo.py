@@ -51,7 +51,7 @@ def demo(
         ["monitor", out / "model", "--replay", out / "shots", "--device", "east"],
     )
     printing.next_commands(
-        "Next, on your own shots (CSV, Parquet, netCDF or FAIR-MAST zarr)",
+        "Next, on your own shots (tables, HDF5, MATLAB, IMAS and more)",
         ["import", "my-files/", "--out", "data/mine"],
         ["inspect", "data/mine"],
         ["train", "data/mine", "--task", "reconstruct", "--target", "heat_flux", "--out", "runs/mine"],
