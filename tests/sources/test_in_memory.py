@@ -77,3 +77,11 @@ def test_shots_in_memory_make_a_dataset(tmp_path):
 def test_bad_data_is_named(data, cause):
     with pytest.raises(InputError, match=cause):
         as_shot(data)
+
+
+def test_unnumbered_tables_are_not_joined_or_numbered_by_the_working_folder(tmp_path, monkeypatch):
+    (tmp_path / "2024").mkdir()
+    monkeypatch.chdir(tmp_path / "2024")
+    assert next(read_shots(TABLE)).attrs["shot"] == 0
+    with pytest.raises(InputError, match="no shot number"):
+        next(read_shots([TABLE, TABLE.rename(columns={"ip [kA]": "te"})]))

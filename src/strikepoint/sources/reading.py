@@ -36,6 +36,8 @@ Sources = Source | Sequence[Source]
 _Parts = dict[int | None, Callable[[], xr.Dataset]]
 """By the number that a file states, if any, a call that cuts that shot out of it."""
 _WHOLE: dict[int | None, Selection] = {None: {}}
+# At the root, so that no working folder numbers a shot.
+_IN_MEMORY = Path("/in memory")
 
 
 def _held(raw: xr.Dataset, path: Path, wanted: Wanted) -> xr.Dataset:
@@ -44,7 +46,7 @@ def _held(raw: xr.Dataset, path: Path, wanted: Wanted) -> xr.Dataset:
 
 def _file_of(data: InMemory, place: int) -> ShotFile:
     with concerning(origin := f"source {place} (a {type(data).__name__})"):
-        return ShotFile(Path("in memory"), origin, partial(_held, raw_of(data)))
+        return ShotFile(_IN_MEMORY, origin, partial(_held, raw_of(data)))
 
 
 class Reading:
@@ -168,7 +170,8 @@ class Reading:
         with concerning(file):
             if (number := number_in_name(file.path)) is not None:
                 return number
-            if any(other.path != file.path for other in self.files):
+            # The sheets of one workbook are parts of one shot.
+            if any(other.path != file.path or (other != file and other.path == _IN_MEMORY) for other in self.files):
                 raise InputError("it has no shot number. End its name with the number, or add a shot column.")
         notices.warning("%s has no shot number in it or in its name, and is taken as shot 0.", file)
         return 0
