@@ -290,7 +290,7 @@ def test_a_model_is_trained_and_scored_from_a_server(campaign, tmp_path, command
 
     local = ["--root", folder, "--out", tmp_path / "local", "--model", "persistence"]
     assert command("tokamark", "train", split, *local)[0] == 0
-    assert "another split" in command("tokamark", "train", split, *local, "--shots", 2)[2]
+    assert "another split" in command("tokamark", "train", split, *local[:-1], "mean", "--shots", 2)[2]
     scores = tokamark.score(tokamark.Benchmark(split, root=folder), {"ours": tmp_path / "local/persistence"})["scores"]
     assert scores["ours"]["nrmse"] == pytest.approx(scores["persistence"]["nrmse"], rel=0.02)
 
