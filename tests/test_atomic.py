@@ -125,3 +125,19 @@ def test_a_signal_ends_a_command_with_one_message(tmp_path, number, library):
     assert message.startswith("Interrupted.")
     assert process.returncode == 128 + number
     assert bool(names(tmp_path)) == (library == "swallows it")
+
+
+def test_an_interruption_inside_a_finaliser_is_not_lost():
+    program = """
+import signal, time
+from strikepoint.cli.interruption import interruptible
+class Struck:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+with interruptible():
+    Struck()
+    for _ in range(500):
+        time.sleep(0.01)
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ended.returncode, len(ended.stderr.splitlines())) == (143, 1)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 # An interruption can be swallowed by a library, or leave one waiting for its own lock.
 GRACE_SECONDS = 10.0
+_RETRY_SECONDS = 0.01
 _MESSAGE = "Interrupted. No output is left half-written, and an unfinished command can be run again."
 # Erases the line, and shows the cursor that a spinner has hidden.
 _WIPE_PROGRESS = "\r\x1b[2K\x1b[?25h"
@@ -18,6 +19,7 @@ _WIPE_PROGRESS = "\r\x1b[2K\x1b[?25h"
 def interruptible() -> Iterator[None]:
     """Either signal unwinds the block, which removes its scratch. A second one ends the process at once."""
     received: list[int] = []
+    lost: list[threading.Timer] = []
 
     def end_now() -> None:
         os.write(2, f"{_WIPE_PROGRESS * os.isatty(2)}{_MESSAGE}\n".encode())
@@ -27,15 +29,26 @@ def interruptible() -> Iterator[None]:
     deadline.daemon = True
 
     def unwind(number: int, _: object) -> None:
-        received.append(number)
-        if len(received) > 1:
+        if lost:
+            lost.pop()
+        elif received:
             end_now()
-        deadline.start()
+        else:
+            received.append(number)
+            deadline.start()
         raise KeyboardInterrupt
+
+    def repeat_if_lost(failure: "sys.UnraisableHookArgs") -> None:
+        """Python drops an exception inside a finaliser or a callback of the garbage collector."""
+        if not (received and failure.exc_type is KeyboardInterrupt):
+            return earlier_hook(failure)
+        lost.append(threading.Timer(_RETRY_SECONDS, signal.raise_signal, received[:1]))
+        return lost[-1].start()
 
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     # A shell makes its background jobs deaf to Ctrl-C, and they stay so.
     before = {number: signal.signal(number, unwind) for number in numbers if signal.getsignal(number) != signal.SIG_IGN}
+    earlier_hook, sys.unraisablehook = sys.unraisablehook, repeat_if_lost
     try:
         yield
     except BaseException:
@@ -45,6 +58,8 @@ def interruptible() -> Iterator[None]:
         print(_MESSAGE, file=sys.stderr)
         sys.exit(128 + received[0])
     finally:
-        deadline.cancel()
+        sys.unraisablehook = earlier_hook
+        for timer in (deadline, *lost):
+            timer.cancel()
         for number, earlier in before.items():
             signal.signal(number, earlier)
