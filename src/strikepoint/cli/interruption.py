@@ -40,10 +40,11 @@ def interruptible() -> Iterator[None]:
 
     def repeat_if_lost(failure: "sys.UnraisableHookArgs") -> None:
         """Python drops an exception inside a finaliser or a callback of the garbage collector."""
-        if not (received and failure.exc_type is KeyboardInterrupt):
-            return earlier_hook(failure)
-        lost.append(threading.Timer(_RETRY_SECONDS, signal.raise_signal, received[:1]))
-        return lost[-1].start()
+        if received and failure.exc_type is KeyboardInterrupt:
+            lost.append(timer := threading.Timer(_RETRY_SECONDS, signal.raise_signal, received[:1]))
+            timer.start()
+        else:
+            earlier_hook(failure)
 
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     # A shell makes its background jobs deaf to Ctrl-C, and they stay so.
