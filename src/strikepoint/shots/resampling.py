@@ -24,8 +24,6 @@ def _floats(values: NDArray[np.generic]) -> Floats:
 
 def with_nan_for_missing(values: NDArray[np.generic]) -> Floats:
     numbers = _floats(values)
-    if numbers.size and numbers.min() >= -LARGEST_VALUE and numbers.max() <= LARGEST_VALUE:
-        return numbers
     beyond = np.abs(numbers) > LARGEST_VALUE
     return np.where(beyond, np.nan, numbers) if beyond.any() else numbers
 
@@ -95,8 +93,11 @@ class Grid:
     def _whole(self) -> _Window:
         return _Window(self.times, 0, self.ends)
 
+    def _is_one_window(self, most_rows: int) -> bool:
+        return max(len(self.clock), len(self.times)) <= most_rows
+
     def _windows(self, most_rows: int) -> Iterator[_Window]:
-        if max(len(self.clock), len(self.times)) <= most_rows:
+        if self._is_one_window(most_rows):
             yield self._whole
             return
         step = row = 0
@@ -108,14 +109,15 @@ class Grid:
 
     def resample(self, variable: xr.Variable, marks: Flags | None) -> Iterator[tuple[Floats, Flags]]:
         """Window by window, the values and which steps are held. `marks` are the raw samples that are copies."""
-        if marks is None and max(len(self.clock), len(self.times)) <= piece_rows(*variable.shape[1:]):
+        most_rows = piece_rows(*variable.shape[1:])
+        if marks is None and self._is_one_window(most_rows):
             variable = xr.Variable(variable.dims, _floats(variable.values), fastpath=True)
             if (means := self._whole.plain_average(variable.values)) is not None:
                 yield means, np.zeros(len(means), bool)
                 return
         past, opening = Samples(), None
         newest = np.full(variable.shape[1:] or 1, np.nan)
-        for window in self._windows(piece_rows(*variable.shape[1:])):
+        for window in self._windows(most_rows):
             columns = _columns(variable, window.rows)
             means = window.average(columns if marks is None else np.where(marks[window.rows, None], np.nan, columns))
             empty = unmeasured = _empty_rows(means)
